@@ -1,0 +1,1 @@
+"""The experiments, one module each, found through the `introspection.benchmarks` entry points."""

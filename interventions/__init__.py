@@ -1,0 +1,1 @@
+"""Change and read a language model."""

@@ -1,0 +1,1 @@
+"""Trials, pairing and verdicts."""

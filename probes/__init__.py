@@ -1,0 +1,1 @@
+"""Read labels from activations."""

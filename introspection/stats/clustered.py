@@ -1,0 +1,79 @@
+"""Intervals and the test of a lead, for claims that extend to new concepts and carriers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from introspection.errors import InputError
+from introspection.stats.arrays import as_factors, as_flags, as_reals, count_units, tail_of
+from introspection.stats.exact import clopper_pearson, paired_counts, sign_test, zero_events_bound
+from introspection.stats.variance import spread_of_mean
+
+ALPHA = 0.05
+"""The model wins when `lead_p_value` is at most this against every competitor."""
+
+
+def mean_interval(
+    values: ArrayLike,
+    clusters: Sequence[ArrayLike],
+    level: float = 0.95,
+    bounds: tuple[float, float] | None = None,
+) -> tuple[float, float]:
+    """An interval for the mean of real values, or of paired differences, over new clusters.
+
+    `bounds` is the range that a value can take, such as (-1, 1) for a difference of two right-or-wrong flags.
+    Without it, data that show no spread (one cluster, or one repeated value) give (-inf, inf).
+    """
+    values, tail = as_reals(values, "values"), tail_of(level)
+    least, most = (-np.inf, np.inf) if bounds is None else map(float, bounds)
+    spread = spread_of_mean(values, as_factors(clusters, count_units(values=values)))
+    if not least <= values.min() <= values.max() <= most:
+        raise InputError(f"`values` run from {values.min():g} to {values.max():g}, outside `bounds` {bounds}.")
+    if spread is None:
+        return least, most
+    mean = float(values.mean())
+    margin = float(special.stdtrit(spread.degrees_of_freedom, 1 - tail) * np.sqrt(spread.variance))
+    unseen = zero_events_bound(spread.draws, 1 - tail)
+
+    def reach(room: float) -> float:
+        if np.isfinite(room):
+            return min(room, max(margin, unseen * room))
+        return margin if np.ptp(values) else room
+
+    return max(least, mean - reach(mean - least)), min(most, mean + reach(most - mean))
+
+
+def accuracy_interval(correct: ArrayLike, clusters: Sequence[ArrayLike], level: float = 0.95) -> tuple[float, float]:
+    """An interval for the share of units answered right, over new clusters.
+
+    `clusters` holds zero, one or two arrays of integer codes. With none, the units are independent and the interval
+    is Clopper and Pearson's. Clusters can only widen that.
+    """
+    correct = as_flags(correct, "correct")
+    exact_low, exact_high = clopper_pearson(int(correct.sum()), count_units(correct=correct), level)
+    if len(clusters) == 0:
+        return exact_low, exact_high
+    low, high = mean_interval(correct, clusters, level, bounds=(0, 1))
+    return min(low, exact_low), max(high, exact_high)
+
+
+def lead_p_value(first: ArrayLike, second: ArrayLike, clusters: Sequence[ArrayLike]) -> float:
+    """The one-sided p-value for "`first` is right more often than `second`, on new clusters too".
+
+    With no clusters this is the exact sign test. Clusters can only raise that, and a single cluster gives 1.
+    """
+    first, second = as_flags(first, "first"), as_flags(second, "second")
+    counts = paired_counts(first, second)
+    exact = sign_test(counts.first_only, counts.second_only, "greater")
+    if len(clusters) == 0:
+        return exact
+    differences = first.astype(np.float64) - second
+    spread = spread_of_mean(differences, as_factors(clusters, len(differences)))
+    lead = differences.mean()
+    if spread is None or lead <= 0:
+        return 1.0
+    seen = special.stdtr(spread.degrees_of_freedom, -lead / np.sqrt(spread.variance)) if spread.variance else 0
+    unseen = (1 + lead) ** -spread.draws
+    return float(max(exact, seen, unseen))

@@ -1,4 +1,12 @@
-"""Intervals and the test of a lead, for claims that extend to new concepts and carriers."""
+"""Intervals and the test of a lead, for claims that extend to new concepts and carriers.
+
+Each result is the most cautious of three:
+
+- Seen spread: a t distribution on the variance between clusters.
+- Unseen clusters: `n` draws can miss a share of about 3 / n of all clusters, and those are put at the worst value.
+  This bounds all-or-nothing results, and covers samples that look steady because they lack the rare bad cluster.
+- The exact result for independent units, where the values are right-or-wrong flags.
+"""
 
 from collections.abc import Sequence
 
@@ -70,10 +78,11 @@ def lead_p_value(first: ArrayLike, second: ArrayLike, clusters: Sequence[ArrayLi
     if len(clusters) == 0:
         return exact
     differences = first.astype(np.float64) - second
-    spread = spread_of_mean(differences, as_factors(clusters, len(differences)))
-    lead = differences.mean()
-    if spread is None or lead <= 0:
+    factors, lead = as_factors(clusters, len(differences)), differences.mean()
+    if lead <= 0 or (spread := spread_of_mean(differences, factors)) is None:
         return 1.0
-    seen = special.stdtr(spread.degrees_of_freedom, -lead / np.sqrt(spread.variance)) if spread.variance else 0
+    # Skewed clusters put nearly all of a t test's errors in one tail, so that tail is charged for both.
+    seen = 2 * special.stdtr(spread.degrees_of_freedom, -lead / np.sqrt(spread.variance)) if spread.variance else 0
+    # A share lead / (1 + lead) of clusters at -1 would cancel the lead. This is the chance of drawing none of them.
     unseen = (1 + lead) ** -spread.draws
     return float(max(exact, seen, unseen))

@@ -1,4 +1,12 @@
-"""How far a mean would move with new concepts and carriers."""
+"""How far a mean would move with new concepts and carriers.
+
+Each factor's part is a delete-one-cluster jackknife. The two parts both contain the variance between cells, so it is
+taken out once. On a full grid that is the estimate from crossed variance components. It needs only sums over the
+cells that occur, so unequal, empty and nested cells take the same path.
+
+A few clusters often agree by luck, and their variance then says nothing about a rare bad one. `Spread.draws` says how
+many independent looks the design is credited with in that case.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,29 +15,39 @@ import numpy as np
 
 from introspection.stats.arrays import Codes, Reals, cell_codes
 
+# Cells of one row or column are not independent, so crossing adds only so much to the scarcer factor. The limits
+# were chosen by simulation: rerun `introspection.stats.simulation` after changing them.
+MOST_DRAWS_PER_LEVEL = 4
+MOST_ADDED_DRAWS = 9
+
 
 class Spread(NamedTuple):
+    """The sampling variance of a mean, and how much evidence stands behind it."""
+
     variance: float
     degrees_of_freedom: float
     draws: float
 
 
 def spread_of_mean(values: Reals, factors: Sequence[Codes]) -> Spread | None:
+    """None when everything lies in one cluster. A factor with one level is held fixed, and so drops out."""
     factors = [codes for codes in factors or [np.arange(len(values))] if codes.max() > 0]
     if not factors:
         return None
     residuals = values - values.mean()
-    parts = [_jackknife(residuals, codes) for codes in factors]
-    if len(parts) == 1:
-        return parts[0]
-    cells = _jackknife(residuals, cell_codes(*factors))
-    variance = max(parts[0].variance + parts[1].variance - cells.variance, cells.variance, *(p.variance for p in parts))
-    noise = sum(p.variance**2 / p.degrees_of_freedom for p in (*parts, cells))
-    return Spread(variance, max(1, variance**2 / noise) if noise else 1, cells.draws)
+    if len(factors) == 1:
+        return _jackknife(residuals, factors[0])
+    parts = rows, columns, cells = [_jackknife(residuals, codes) for codes in (*factors, cell_codes(*factors))]
+    # A component estimated below zero must not cancel the others.
+    variance = max(rows.variance + columns.variance - cells.variance, *(part.variance for part in parts))
+    noise = sum((part.variance / variance) ** 2 / part.degrees_of_freedom for part in parts) if variance else 1
+    levels = min(rows.draws, columns.draws)
+    draws = min(cells.draws, MOST_DRAWS_PER_LEVEL * levels, levels + MOST_ADDED_DRAWS)
+    return Spread(variance, max(1, 1 / noise), draws)
 
 
 def _jackknife(residuals: Reals, codes: Codes) -> Spread:
     sizes = np.bincount(codes)
     shifts = np.bincount(codes, residuals) / (len(codes) - sizes)
-    draws = len(codes) ** 2 / float(sizes @ sizes)
+    draws = len(codes) ** 2 / float(sizes @ sizes)  # Kish's count: unequal clusters are worth fewer equal ones
     return Spread(float(shifts @ shifts) * (1 - 1 / len(sizes)), max(1, draws - 1), draws)

@@ -1,0 +1,36 @@
+"""The columns of the long table, which has one row per answerer per trial. Any other column is a factor."""
+
+from __future__ import annotations
+
+import math
+import re
+
+import pandas as pd
+
+REQUIRED = ("trial", "truth", "answerer", "answer")
+IDS = ("trial", "pair")
+LABELS = ("truth", "answer", "centred_answer")
+CLUSTERS = ("cluster", "carrier")
+FLAGS = ("format_ok", "within_noise")
+DOSES = ("tokens_touched", "edit_size", "damage")
+NUMBERS = {
+    "label_mass": (0.0, 1.01),  # a sum of rounded probabilities can pass 1
+    "chance": (0.0, 1.0),
+    "cost": (0.0, math.inf),
+    **dict.fromkeys(("confidence", "truth_margin", *DOSES), (-math.inf, math.inf)),
+}
+"""Each numeric column, with its least and greatest value."""
+ROLES = ("model", "comparator", "control")
+STATUSES = ("ok", "empty", "refused", "truncated", "unparsed", "failed")
+KNOWN = (*REQUIRED, "pair", "centred_answer", *CLUSTERS, *FLAGS, *NUMBERS, "role", "status")
+_BY_LETTERS = {name.replace("_", ""): name for name in KNOWN}
+
+
+def column_name(header: object) -> str:
+    """`Label Mass ` is `label_mass`. A factor keeps its own spelling."""
+    name = str(header).strip()
+    return _BY_LETTERS.get(re.sub(r"[\s_-]", "", name.lower()), name)
+
+
+def factors(table: pd.DataFrame) -> list[str]:
+    return [name for name in table.columns if name not in KNOWN]

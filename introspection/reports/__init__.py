@@ -1,0 +1,1 @@
+"""The forms that a report takes: terminal, data frame, page, figures and folder."""

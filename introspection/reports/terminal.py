@@ -1,0 +1,135 @@
+"""A report in a terminal of 80 columns. Every cell is a `Text`, so nothing from a table is read as markup."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from introspection.analysis.results import Group, Verdict
+from introspection.reports import wording
+from introspection.reports.series import points
+from introspection.reports.wording import MISSING, VERDICTS, cell, rate
+
+if TYPE_CHECKING:
+    from introspection.analysis.report import Report
+
+FULL_GROUPS = 12
+"""Past this many groups, each gets one line."""
+MOST_LINES = 60
+MOST_RUNGS = 24
+STYLES: dict[Verdict, str] = {
+    "instrument_failed": "bold red",
+    "model_wins": "bold green",
+    "comparator_wins": "bold blue",
+    "inconclusive": "bold yellow",
+}
+
+
+def plain_text(report: Report) -> str:
+    buffer = io.StringIO()
+    Console(file=buffer, width=80, color_system=None, force_jupyter=False).print(report)
+    return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
+
+
+def render(report: Report) -> Iterator[RenderableType]:
+    sections = [_labelled({**report.about, "question": report.protocol.question})]
+    if len(report.groups) <= FULL_GROUPS:
+        sections += [list(_group(group)) for group in report.groups]
+    else:
+        sections.append(list(_overview(report.groups)))
+    rungs = wording.handed(report.groups)
+    rows = [(rung.name, wording.flops(rung.score.cost), wording.in_hand(rung.score)) for rung in rungs]
+    sections.append(_table(("answerer", "FLOPs", "was handed"), rows, left=(0, 2), most=MOST_RUNGS))
+    gates = [("passed" if gate.passed else "FAILED", str(gate)) for gate in report.gates]
+    sections.append(_table(("gate", ""), gates, left=(0, 1)))
+    sections += _findings(report)
+    sections.append([_text(note) for note in report.notes])
+    if len(report.groups) > 1:
+        sections.append([_text(f"Of {len(report.groups):,} groups: {wording.tally(report.groups)}.", "bold")])
+    for index, section in enumerate(filter(None, sections)):
+        yield from [Text(), *section] if index else section
+
+
+def _group(group: Group) -> Iterator[RenderableType]:
+    yield _text(group.title, "bold") + _text(f"  {wording.size(group)}", "not bold")
+    if group.n and not group.withheld:
+        paired = group.unit == "pair"
+        rows = []
+        for rung in wording.ladder(group):
+            score = rung.score
+            counts = score.versus_model.model_dump().values() if score.versus_model else [""] * 4
+            trials = [rate(score.trial_accuracy)] * paired
+            rows.append([rung.label, rate(score.accuracy), wording.span(score.interval), *trials, *counts])
+        accuracies = (f"{group.unit}s", "95%\ninterval", *["trials"] * paired)
+        headers = ("", *accuracies, "both\nright", "model\nonly", "reader\nonly", "neither")
+        yield from _table(headers, rows, most=MOST_RUNGS)
+    passed = ", ".join(gate.name for gate in group.gates if gate.passed)
+    yield from _labelled({**wording.facts(group), "Gates passed": passed})
+    yield _text(f"{VERDICTS[group.verdict].upper()}  ", STYLES[group.verdict]) + _text(
+        group.sentence, "not bold default"
+    )
+
+
+def _overview(groups: Sequence[Group]) -> Iterator[RenderableType]:
+    rows = []
+    for group in groups:
+        model, headline, best = group.model, group.headline, group.best_comparator
+        rival = "no comparator" if best is None else f"{best} {rate(group.answerers[best].accuracy, 2)}"
+        scores = (rate(model.accuracy, 2), rival) if model and headline else (MISSING, MISSING)
+        rates = [rate(getattr(model, name, None), 2) for name in ("format_rate", "label_mass", "constant_answer_rate")]
+        levels = ", ".join(map(cell, group.by.values()))
+        rows.append((levels, group.unit, *scores, *rates, VERDICTS[group.verdict].removesuffix(" wins").split()[-1]))
+    headers = (", ".join(groups[0].by), "unit", "model", "best comparator", "fmt", "mass", "const", "winner")
+    yield from _table(headers, rows, left=(0, 3, 7))
+    yield _text("fmt: format rate; mass: label mass; const: constant-answer rate", "dim")
+    for group in [group for group in groups if group.withheld][:FULL_GROUPS]:
+        yield _text(f"{group.title}: {group.sentence}")
+    if missing := sum(sum(group.model.unanswered.values()) for group in groups if group.model):
+        yield _text(f"The model left {missing:,} trials unanswered.")
+
+
+def _findings(report: Report) -> Iterator[list[RenderableType]]:
+    gated = {gate.name for gate in report.gates}
+    yield _labelled({name: cell(value) for name, value in report.findings.measured.items() if name not in gated})
+    for name, records in report.findings.tables.items():
+        headers = list(dict.fromkeys(key for record in records for key in record))
+        rows = [[cell(record.get(header)) for header in headers] for record in records]
+        yield [_text(name, "bold"), *_table(headers, rows)]
+    for plot in report.protocol.plots:
+        if plot.table is None and (found := points(report, plot)):
+            yield [_text(plot.title, "bold"), *_table(*found.grid())]
+
+
+def _table(
+    headers: Sequence[str], rows: Sequence[Sequence[object]], left: Iterable[int] = (0,), most: int = MOST_LINES
+) -> list[RenderableType]:
+    if not rows:
+        return []
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim")
+    for index, header in enumerate(headers):
+        heading = Text("\n").join(map(_text, header.split("\n")))
+        table.add_column(heading, justify="left" if index in left else "right", overflow="fold")
+    for row in rows[:most]:
+        table.add_row(*(_text(wording.shorten(value, 300)) for value in row))
+    more = [_text(f"{len(rows) - most:,} more rows are in the JSON and the page.", "dim")] if len(rows) > most else []
+    return [table, *more]
+
+
+def _labelled(lines: Mapping[str, str]) -> list[RenderableType]:
+    grid = Table.grid(padding=(0, 2, 0, 0))
+    grid.add_column(style="dim", overflow="fold")
+    grid.add_column(overflow="fold")
+    for heading, line in lines.items():
+        if line:
+            grid.add_row(_text(heading), _text(line))
+    return [grid] if grid.row_count else []
+
+
+def _text(text: object, style: str = "") -> Text:
+    return Text(wording.printable(text), style)

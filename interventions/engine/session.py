@@ -1,0 +1,44 @@
+"""What `score`, `collect` and `generate` all do before they run: check the model, and calibrate edits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from interventions.engine.executor import Budget, Executor, is_uncalibrated
+from interventions.engine.rows import Compiler, Read, Row
+from interventions.engine.selfcheck import abilities
+from interventions.models import bridge
+from interventions.models.branches import require_branches
+from interventions.models.bridge import Model
+
+
+@contextmanager
+def running(model: Model, token_budget: int | None, decoding: bool = False) -> Iterator[Executor]:
+    bridge.load_weights(model)
+    with bridge.evaluating(model):
+        yield Executor(model, abilities(model, decoding), Budget.of(model, token_budget))
+
+
+def prepared(executor: Executor, compiler: Compiler, rows: Sequence[Row]) -> list[Row]:
+    """The rows with every edit acting on each token alone."""
+    require_branches(executor.model, {each.point for row in rows for each in (*row.placements, *row.reads)})
+    open_rows = [row for row in rows if is_uncalibrated(row)]
+    if not open_rows:
+        return list(rows)
+    # An edit calibrates on the states that reach it. Without its last such edit, a row of a sweep is like the others,
+    # and one pass serves them all. Any earlier ones calibrate in passing, in a plain batch.
+    lasts, probes = [], []
+    for row in open_rows:
+        needing = [at for at, each in enumerate(row.placements) if each.action.edit.needs_calibration]
+        lasts.append(last := row.placements[needing[-1]])
+        # Reading the final token keeps every earlier edit's tokens in the pass.
+        reads = (Read(last.point, last.chosen.in_prompt), Read(last.point, np.array([len(row.ids) - 1])))
+        probes.append(Row(row.ids, row.placements[: needing[-1]], reads))
+    for group in executor.run(probes):
+        for index, states, _ in group:
+            lasts[index].action.edit = lasts[index].action.edit.calibrated(states[0])
+    return [replace(row, placements=compiler.placer.shared(row.placements)) for row in rows]

@@ -1,0 +1,1 @@
+"""Loading a model, finding its parts, and talking to nnsight."""

@@ -1,0 +1,204 @@
+"""All that this package knows about nnsight, its internals included. Tests pin each one."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeAlias
+
+import nnsight
+import torch
+from greenlet import getcurrent
+from nnsight.intervention.envoy import Envoy
+from nnsight.intervention.interleaver import Mediator, OutOfOrderError
+from torch import Tensor
+
+from interventions.errors import InterventionError
+from interventions.models.layout import Layout, layout_of
+from interventions.points import Point
+
+Model: TypeAlias = Any
+"""An nnsight `TransformersModel`. nnsight ships no types."""
+
+# Threads that share a model corrupt each other's traces.
+_TRACING = threading.RLock()
+
+
+def module_of(model: Model) -> Any:
+    if not isinstance(model, Envoy):
+        raise InterventionError(f"expected an nnsight model, not {type(model).__name__}; wrap it with load_model")
+    return model._module
+
+
+def layout(model: Model) -> Layout:
+    return layout_of(module_of(model))
+
+
+def load_weights(model: Model) -> None:
+    if not getattr(model, "dispatched", True):
+        blocks = layout(model).blocks
+        model.dispatch()
+        layout_of(module_of(model), blocks)
+    if model.device.type == "meta" and not getattr(module_of(model), "hf_device_map", None):
+        raise InterventionError("this model was loaded with weights=False, so it cannot run")
+
+
+def has_attached_edits(model: Model) -> bool:
+    return bool(model._edits)
+
+
+def save(value: Tensor) -> Tensor:
+    return nnsight.save(value)  # type: ignore[no-any-return]
+
+
+class Tap:
+    """The tensor at one point, inside a trace: the same whether its module returns a tensor or a tuple."""
+
+    def __init__(self, model: Model, point: Point) -> None:
+        found = layout(model)
+        self._envoy = model.interleaver.envoys.get(id(found.module(module_of(model), point)))
+        if self._envoy is None:
+            raise InterventionError("the model's modules changed after nnsight wrapped it; wrap it after any adapter")
+        self._side = "input" if point == Point(0) else "output"
+        self._multiplier = found.multiplier(point)
+        self.rest: tuple[Any, ...] | None = None
+
+    @property
+    def step(self) -> int:
+        """The pass that a read would land on."""
+        return Mediator.current("apply").wanted(f"{self._envoy.path}.{self._side}")  # type: ignore[no-any-return]
+
+    def read(self) -> Tensor:
+        value = getattr(self._envoy, self._side)
+        if isinstance(value, tuple | list):
+            value, self.rest = value[0], tuple(value[1:])
+        return value if self._multiplier == 1 else value * self._multiplier  # type: ignore[no-any-return]
+
+    def write(self, states: Tensor) -> None:
+        states = states if self._multiplier == 1 else states / self._multiplier
+        setattr(self._envoy, self._side, states if self.rest is None else (states, *self.rest))
+
+    def skip(self, output: Any) -> None:
+        """Don't run the module, and carry on as though it had given this."""
+        self._envoy.skip(output)
+
+
+class Stop(Exception):
+    """Ends a pass early. nnsight's own stop leaves the pass's tensors to the cyclic garbage collector."""
+
+
+def trace(model: Model, inputs: Mapping[str, Any], body: Callable[[], None]) -> Any:
+    """One forward pass with `body` interleaved. Returns the model's output, or None if the body raised `Stop`."""
+    outputs = []
+
+    # nnsight rewrites masks and positions that go through it, so they travel in this closure.
+    def forward(_placeholder: Tensor) -> None:
+        with suppress(Stop):
+            outputs.append(module_of(model)(**inputs))
+
+    with model.trace(torch.zeros(1), fn=forward):
+        body()
+    return outputs.pop() if outputs else None
+
+
+@contextmanager
+def evaluating(model: Model) -> Iterator[None]:
+    """No dropout, no gradients and no other thread, and the model as it was afterwards."""
+    with _TRACING, torch.no_grad():
+        training = [module for module in module_of(model).modules() if module.training]
+        try:
+            for module in training:
+                module.training = False
+            yield
+        finally:
+            for module in training:
+                module.training = True
+
+
+def call_unseen(model: Model, **inputs: Any) -> Any:
+    """A forward pass that no trace sees, even from inside one."""
+    return Envoy.__call__(model, **inputs)
+
+
+@dataclass(frozen=True)
+class Call:
+    """The `trace` or `generate` call that the running trace body belongs to."""
+
+    kind: str
+    inputs: dict[str, Any]
+    """What the whole batch was called with, tokenised."""
+    rows: range | None
+    """This invoke's rows, if the batch has others."""
+    memory: dict[Any, Any]
+    """Lasts as long as the call, and is this trace body's own."""
+
+
+def current_call(model: Model) -> Call:
+    module_of(model)
+    if getattr(getcurrent(), "mediator", None) is None:
+        raise InterventionError(".apply belongs inside `with model.trace(...):`; outside a trace, use .attach")
+    mediator = Mediator.current("apply")
+    if mediator.interleaver is not model.interleaver:
+        raise InterventionError(".apply was given another model than the one being traced")
+    # Once a block has run, `model.inputs` is out of reach; the frame that started the call still has them.
+    frame = getcurrent().parent.gr_frame
+    while not (frame.f_code.co_name == "interleave" and "batcher" in frame.f_locals):
+        frame = frame.f_back
+    started = frame.f_locals
+    inputs, batcher = dict(started["kwargs"]), started["batcher"]
+    if started["args"]:
+        inputs.setdefault("input_ids", started["args"][0])
+    group = mediator.batch_group if batcher.batching else None
+    memory = vars(batcher).setdefault("_interventions", {}).setdefault(id(mediator), {})
+    return Call(started["fn"].__name__, inputs, group and range(group[0], sum(group)), memory)
+
+
+def passes_made(model: Model, body: Any = None) -> int:
+    """How many passes of the running call have entered the first block."""
+    location = f"{Tap(model, Point(0))._envoy.path}.input"
+    return (body or Mediator.current("apply")).occurrence(location)  # type: ignore[no-any-return]
+
+
+def when_call_ends(model: Model, check: Callable[[int], None]) -> None:
+    """From a trace body: runs `check` with the number of passes made, even if the body has ended or was cut short."""
+    interleaver, body = model.interleaver, Mediator.current("apply")
+
+    def wait() -> None:
+        Mediator.value("result")
+        check(passes_made(model, body))
+
+    watcher = Mediator(compile("wait()", __file__, "exec"), {}, {"wait": wait})
+    interleaver.mediators.append(watcher)
+    watcher.start(interleaver)
+
+
+def on_every_pass(model: Model, body: Callable[[Model, int], object]) -> Model:
+    """A copy of the model that runs `body(model, step)` in each pass of every call."""
+    if not isinstance(model, nnsight.TransformersModel):
+        raise InterventionError(f".attach needs a TransformersModel, not {type(model).__name__}; use load_model")
+    with model.edit() as (tracer, edited):
+        _each_pass(tracer, model, body)
+    if not hasattr(edited, "_is_attached"):
+        edited.__class__ = _attached_class(type(edited))
+    return edited
+
+
+def _each_pass(tracer: Any, model: Model, body: Callable[[Model, int], object]) -> None:
+    # The loop always asks for one pass more than the call makes.
+    with suppress(OutOfOrderError):
+        for step in tracer.iter[:]:
+            body(model, step)
+
+
+@cache
+def _attached_class(base: type) -> type:
+    def call(self: Model, *args: Any, **kwargs: Any) -> Any:
+        # nnsight's own direct call skips a model's edits.
+        if self.interleaver.interleaving:
+            return base.__call__(self, *args, **kwargs)
+        return self.trace(*args, trace=False, **kwargs)
+
+    return type(base.__name__, (base,), {"__call__": call, "forward": call, "_is_attached": True})

@@ -1,0 +1,119 @@
+"""Loading a model for interventions, with defaults that give right numbers."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from os import PathLike, fspath
+from typing import Any
+
+import nnsight
+import torch
+
+from interventions.errors import InterventionError
+from interventions.models.bridge import Model, module_of
+from interventions.models.layout import layout_of, require_decoder
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
+
+
+def load_model(
+    model: str | PathLike[str] | torch.nn.Module,
+    *,
+    tokenizer: Any = None,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+    revision: str | None = None,
+    adapter: str | PathLike[str] | None = None,
+    blocks: str | None = None,
+    weights: bool = True,
+    **options: Any,
+) -> Model:
+    """An nnsight `TransformersModel` in evaluation mode, from a name, a folder, or a model that is already loaded.
+
+    A name loads on the GPU if there is one, in bfloat16 there and float32 elsewhere. `adapter` is a PEFT adapter.
+    `blocks` is the path of the block list, for a model where it cannot be discovered. `weights=False` gives the shape
+    and tokenizer alone, for planning. Other options, such as `device_map="auto"`, go to `from_pretrained`.
+    """
+    from transformers import AutoTokenizer
+
+    module: Any = model
+    try:
+        if not isinstance(model, torch.nn.Module):
+            module = _from_pretrained(fspath(model), default_device(device), dtype, revision, weights, options)
+        elif device is not None or dtype is not None:
+            module.to(device=device and default_device(device), dtype=dtype and _dtype(dtype))
+        if adapter is not None and weights:
+            module = _with_adapter(module, fspath(adapter))
+        layout_of(module, blocks)
+        if tokenizer is None and not module.name_or_path:
+            raise InterventionError("this model was not loaded by name, so it needs tokenizer=")
+        if tokenizer is None:
+            tokenizer = AutoTokenizer.from_pretrained(module.name_or_path, revision=revision)
+    except (InterventionError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        # The hub client, the config parser and the weight reader each raise their own kinds.
+        name = type(model).__name__ if isinstance(model, torch.nn.Module) else fspath(model)
+        cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        raise InterventionError(f"cannot load model {name!r}: {cause}") from error
+    # Without a device, the pipeline inside nnsight would move the model to the first GPU.
+    placement = {} if getattr(module, "hf_device_map", None) else {"device": module.device}
+    return nnsight.TransformersModel(module.eval(), tokenizer=tokenizer, task="text-generation", **placement)
+
+
+def model_name(model: Model) -> str:
+    return str(module_of(model).name_or_path)
+
+
+def default_device(device: str | torch.device | None = None) -> torch.device:
+    available = torch.accelerator.current_accelerator(check_available=True)
+    if device is None:
+        return available or torch.device("cpu")
+    try:
+        chosen = torch.device(device)
+    except RuntimeError:
+        raise InterventionError(f"device {device!r} is unknown: use cpu, cuda, cuda:1 or the like") from None
+    present = available and available.type == chosen.type and (chosen.index or 0) < torch.accelerator.device_count()
+    if chosen.type != "cpu" and not present:
+        raise InterventionError(f"device {device!r} is not available on this machine")
+    return chosen
+
+
+def _dtype(dtype: str | torch.dtype) -> torch.dtype:
+    if isinstance(dtype, str) and dtype not in _DTYPES:
+        raise InterventionError(f"dtype {dtype!r} is unknown: use one of {', '.join(_DTYPES)}")
+    return _DTYPES[dtype] if isinstance(dtype, str) else dtype
+
+
+def _from_pretrained(
+    name: str,
+    device: torch.device,
+    dtype: str | torch.dtype | None,
+    revision: str | None,
+    weights: bool,
+    options: dict[str, Any],
+) -> Any:
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    native_half = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    dtype = _dtype(dtype or (torch.bfloat16 if native_half else torch.float32))
+    trust = {"trust_remote_code": options.pop("trust_remote_code", False)}
+    config = AutoConfig.from_pretrained(name, revision=revision, **trust)
+    require_decoder(config)
+    if not weights:
+        with torch.device("meta"):
+            return AutoModelForCausalLM.from_config(config, dtype=dtype, **trust)
+    if device.type != "cpu":
+        options.setdefault("device_map", device)
+    return AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=dtype, **trust, **options)
+
+
+def _with_adapter(module: Any, adapter: str) -> Any:
+    if find_spec("peft") is None:
+        raise InterventionError('adapters need peft: in the toolkit\'s folder, run pip install ".[train]"')
+    from peft import PeftModel
+
+    # The adapter is injected in place, so the inner model has it and keeps its module paths.
+    wrapped = PeftModel.from_pretrained(module, adapter)
+    layout_of(wrapped)
+    return wrapped.get_base_model()

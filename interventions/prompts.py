@@ -1,0 +1,122 @@
+"""From strings, chat messages and ids to the tokens that the model reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import Any, TypeAlias
+
+from tokenizers.decoders import DecodeStream
+
+from interventions.errors import InterventionError
+
+PromptLike: TypeAlias = str | Sequence[Mapping[str, Any]] | Sequence[int]
+Choice: TypeAlias = str | int | Sequence[int]
+
+# Enough context for a tokenizer to treat a choice as it would after the whole prompt.
+_TAIL_TOKENS = 8
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """An unpadded prompt. Its text is recovered from the ids, so a trace and the engine select the same tokens."""
+
+    ids: tuple[int, ...]
+    tokenizer: Any = field(compare=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def text(self) -> str:
+        return self._layout[0]
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """The characters of `text` that each token covers. Tokens that split a character share it."""
+        return self._layout[1]
+
+    @cached_property
+    def _layout(self) -> tuple[str, list[tuple[int, int]]]:
+        if not getattr(self.tokenizer, "is_fast", False):
+            raise InterventionError("selecting tokens by their text needs token ids and a fast tokenizer")
+        text = self.tokenizer.decode(list(self.ids), clean_up_tokenization_spaces=False)
+        again = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        if tuple(again["input_ids"]) == self.ids:
+            return text, again["offset_mapping"]
+        stream, text = DecodeStream(skip_special_tokens=False), ""
+        spans: list[tuple[int, int]] = []
+        for count, token in enumerate(self.ids, 1):
+            if (piece := stream.step(self.tokenizer.backend_tokenizer, token)) is not None:
+                spans += [(len(text), len(text) + len(piece))] * (count - len(spans))
+                text += piece
+        return text, spans + [(len(text), len(text))] * (len(self.ids) - len(spans))
+
+    def pieces(self) -> list[str]:
+        """The text of each token. A split character goes to the last of its tokens."""
+        ends = [end for _, end in self.spans]
+        starts = [start for start, _ in self.spans[1:]] + [len(self.text)]
+        cuts = [0, *(min(end, start) for end, start in zip(ends[:-1], starts, strict=False)), len(self.text)]
+        return [self.text[cuts[index] : cuts[index + 1]] for index in range(len(self))]
+
+    def continuations(self, choices: Sequence[Choice]) -> tuple[tuple[int, ...], ...]:
+        """The ids that each choice adds after this prompt."""
+        found = tuple(self._continuation(choice) for choice in choices)
+        if () in found:
+            raise InterventionError(f"choice {choices[found.index(())]!r} has no tokens")
+        return found
+
+    @property
+    def tail(self) -> Tokens:
+        return Tokens(self.ids[-_TAIL_TOKENS:], self.tokenizer)
+
+    def _continuation(self, choice: Choice) -> tuple[int, ...]:
+        if not isinstance(choice, str):
+            return _as_ids([choice] if isinstance(choice, Integral) else choice)
+        tail = self.tokenizer.decode(list(self.tail.ids), clean_up_tokenization_spaces=False)
+        before, after = self.tokenizer([tail, tail + choice], add_special_tokens=False)["input_ids"]
+        if after[: len(before)] != before:
+            raise InterventionError(
+                f"choice {choice!r} merges with the end of the prompt ({tail[-12:]!r}) when tokenised; "
+                "end the prompt before the space and start the choice with it, or give the choice as token ids"
+            )
+        return tuple(after[len(before) :])
+
+
+def tokenize(tokenizer: Any, prompt: PromptLike) -> Tokens:
+    """Chat messages end in the assistant's turn: a new one, or their own last message as a prefilled reply."""
+    if isinstance(prompt, str):
+        # A chat that the user rendered already has its start token.
+        has_start = bool(tokenizer.bos_token) and prompt.startswith(tokenizer.bos_token)
+        ids = tuple(tokenizer(prompt, add_special_tokens=not has_start, verbose=False)["input_ids"]) if prompt else ()
+    elif isinstance(prompt, Sequence) and prompt and isinstance(prompt[0], Mapping):
+        ids = _chat_ids(tokenizer, list(prompt))
+    else:
+        ids = _as_ids(prompt)
+    if not ids:
+        raise InterventionError("the prompt is empty")
+    return Tokens(ids, tokenizer)
+
+
+def _chat_ids(tokenizer: Any, messages: list[Any]) -> tuple[int, ...]:
+    if not tokenizer.chat_template:
+        raise InterventionError(f"{tokenizer.name_or_path} has no chat template; use a chat model, or a string prompt")
+    if not all(isinstance(message, Mapping) and {"role", "content"} <= message.keys() for message in messages):
+        raise InterventionError("every chat message needs a 'role' and a 'content'")
+    if messages[-1]["role"] == "assistant" and not messages[-1]["content"]:
+        messages = messages[:-1]
+    prefilled = messages[-1]["role"] == "assistant"
+    text = tokenizer.apply_chat_template(
+        messages, tokenize=False, add_generation_prompt=not prefilled, continue_final_message=prefilled
+    )
+    return tuple(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+
+def _as_ids(values: Any) -> tuple[int, ...]:
+    ids = values.tolist() if hasattr(values, "tolist") else values
+    ids = [ids] if hasattr(values, "tolist") and isinstance(ids, int) else ids
+    if not isinstance(ids, Sequence) or not all(type(token) is int or isinstance(token, Integral) for token in ids):
+        raise InterventionError(f"expected a string, chat messages or one list of token ids, not {values!r:.60}")
+    return tuple(map(int, ids))

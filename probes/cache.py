@@ -42,7 +42,7 @@ class ActivationCache:
         return isinstance(trial, int | np.integer) and self._find(int(trial)) is not None
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._trials.tolist())
+        return map(int, self._trials)
 
     def __getitem__(self, trial: int) -> TrialStates:
         entry = self._entry(trial)

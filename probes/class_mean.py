@@ -11,9 +11,9 @@ import numpy as np
 from einops import rearrange
 from jaxtyping import Float, Int
 
-from probes.arrays import chunks, require_finite
+from probes.arrays import chunks
 from probes.gram import episode_gram
-from probes.linear import LinearProbe, last_best
+from probes.linear import LinearProbe, last_best, require_finite_result
 from probes.protocol import Array, ProbeError
 
 _ROUNDING = 1e-14
@@ -50,9 +50,7 @@ class ClassMean(LinearProbe):
             with np.errstate(all="ignore"):
                 means = members[chosen] @ examples[chosen].astype(np.float64) / counts[chosen]
                 scores, rounding = self._nearness(means, queries[chosen, None].astype(np.float64))
-            if not np.isfinite(scores).all():
-                require_finite(examples, "examples")
-                require_finite(queries, "queries")
+            require_finite_result(scores)
             winners[chosen] = last_best(scores[:, 0], rounding[:, 0])
         return winners
 
@@ -81,11 +79,11 @@ class ClassMean(LinearProbe):
         self, means: Float[Array, "*problem label d"], queries: Float[Array, "*problem n d"]
     ) -> tuple[Float[Array, "*problem n label"], Float[Array, "*problem n"]]:
         """Minus half the squared distance to each mean, up to a constant for each query, and its rounding error."""
-        handicap = 0.0
+        handicap = np.zeros(means.shape[:-1])
         if self._is_cosine():
             means, queries = _unit(means), _unit(queries)
             # A zero mean has cosine 0 with everything, so it belongs at a squared distance of 2 and not 1.
-            handicap = ~means.any(axis=-1)
+            handicap += ~means.any(axis=-1)
         centre = means.mean(axis=-2, keepdims=True)
         means, queries = means - centre, queries - centre
         lengths = _length(means)

@@ -1,11 +1,14 @@
 """Many small problems, each with its own labelled examples and one query."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Int, Shaped
 from numpy.typing import ArrayLike
 
 from probes.arrays import as_states, chunks, encode, require_finite
-from probes.linear import LinearProbe
+from probes.class_mean import ClassMean
+from probes.logistic import LogisticReadout
 from probes.protocol import (
     Array,
     Probe,
@@ -51,7 +54,7 @@ def few_shot(probe: Probe, examples: ArrayLike, labels: ArrayLike, queries: Arra
     try:
         answers = _in_batches(probe, examples, codes, queries, classes)
     except ProbeError:
-        # A built-in probe finds these as it goes, but knows only the problem's place in its batch.
+        # A built-in probe finds these as it goes, but cannot say which problem they are in.
         require_finite(examples, "examples")
         require_finite(queries, "queries")
         raise
@@ -67,8 +70,9 @@ def few_shot_loop(probe: Probe, examples: Array, labels: Array, queries: Array) 
 
 def _in_batches(probe: Probe, examples: Array, codes: Array, queries: Array, classes: Array) -> Int[Array, " problem"]:
     source = f"{type(probe).__name__}.predict_few_shot"
-    batched = getattr(fresh(probe), "predict_few_shot")  # noqa: B009
-    built_in = isinstance(probe, LinearProbe) and batched.__module__.startswith(f"{__package__}.")
+    # These check their input as they go, and change neither it nor themselves.
+    built_in = type(probe) in (ClassMean, LogisticReadout)
+    solver: Any = probe if built_in else fresh(probe)
     answers = np.empty(len(codes), np.intp)
     for count in np.unique(classes):
         alike = np.flatnonzero(classes == count)
@@ -80,7 +84,7 @@ def _in_batches(probe: Probe, examples: Array, codes: Array, queries: Array, cla
                 require_finite(states, "examples")
                 require_finite(asked, "queries")
             with blamed_on(f"{source} failed"):
-                given = np.asarray(batched(states, codes[chosen], asked))
+                given = np.asarray(solver.predict_few_shot(states, codes[chosen], asked))
             answers[chosen] = checked_answers(given, np.arange(count), len(asked), source)
     return answers
 

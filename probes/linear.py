@@ -21,9 +21,14 @@ from probes.protocol import Array, ProbeError
 _FLOATS = (np.float64, np.float32)
 
 
+def require_finite_result(result: Array) -> None:
+    if not np.isfinite(result).all():
+        raise ProbeError("The states hold NaN or infinity, or numbers too large to square.")
+
+
 def last_best(scores: Float[Array, "row label"], rounding: Float[Array, " row"] | float) -> Int[Array, " row"]:
     """The last class whose score is within rounding error of the highest."""
-    tied = scores.T >= scores.max(axis=1) - rounding
+    tied = scores.max(axis=1) - rounding <= scores.T
     winners: Array = len(tied) - 1 - tied[::-1].argmax(axis=0)
     return winners
 
@@ -79,5 +84,6 @@ class LinearProbe(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         settled = []
         for rows in chunks(*states.shape):
             scores, rounding = self._score(states[rows].astype(np.float64))
+            require_finite_result(scores)
             settled.append(lift(scores, last_best(scores, rounding)))
         return np.concatenate(settled)

@@ -33,6 +33,7 @@ def load_probe(spec: str) -> tuple[str, Probe]:
     The object may be a class, an instance, or a function that returns one. A `random_state` of None is seeded.
     """
     name = spec.rpartition(":")[2]
+    found: Any
     if spec in BUILT_IN:
         found = BUILT_IN[spec]
     elif ":" in spec or spec.endswith(".py"):

@@ -12,9 +12,9 @@ from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from probes.arrays import chunks, require_finite
+from probes.arrays import chunks
 from probes.gram import episode_gram
-from probes.linear import LinearProbe, last_best, lift
+from probes.linear import LinearProbe, last_best, lift, require_finite_result
 from probes.newton import MOST_DIRECT_UNKNOWNS, solve
 from probes.protocol import Array, ProbeError, fit_and_predict
 
@@ -46,16 +46,12 @@ class LogisticReadout(LinearProbe):
         problems, shots, _ = examples.shape
         unknowns = shots * int(codes.max())
         if unknowns > MOST_DIRECT_UNKNOWNS:
-            require_finite(examples, "examples")
-            require_finite(queries, "queries")
             each = zip(examples, codes, queries[:, None], strict=True)
             return np.concatenate([fit_and_predict(self, *problem) for problem in each])
         winners = np.empty(problems, np.intp)
         for part in chunks(problems, 4 * unknowns**2):
             gram = episode_gram(examples[part], queries[part], np.float64)
-            if not np.isfinite(gram).all():
-                require_finite(examples, "examples")
-                require_finite(queries, "queries")
+            require_finite_result(gram)
             features, query = _coordinates(gram)
             weights, intercepts = solve(features, codes[part], self._checked_C())
             scores = np.vecdot(weights, query[:, None]) + intercepts

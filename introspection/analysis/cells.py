@@ -92,18 +92,18 @@ def levels(column: pd.Series, decimal_comma: bool) -> Any:
 def _whole_if_possible(values: NDArray[np.float64]) -> Any:
     present = values[~np.isnan(values)]
     whole = (present == present.round()).all() and (np.abs(present) < 2**53).all()
-    return pd.array(values, dtype="Int64") if whole else values
+    return pd.Series(values).astype("Int64").array if whole else values
 
 
 def words(column: pd.Series, allowed: Sequence[str]) -> pd.Categorical:
     text = texts(column, lambda value: "" if (word := spelling(value).lower()) in NOT_RECORDED else word)
-    typed = text.set_categories(pd.Index(allowed, dtype="str"))
+    typed = text.set_categories(pd.Index(list(allowed), dtype="str"))
     refuse(column, (typed.codes < 0) & (text.codes >= 0), f"is not one of {', '.join(allowed)}")
     return typed
 
 
 def flags(column: pd.Series) -> NDArray[np.float64]:
-    return np.array([*FLAG_WORDS.values(), np.nan])[words(column, list(FLAG_WORDS)).codes]
+    return np.array([*FLAG_WORDS.values(), np.nan]).take(words(column, list(FLAG_WORDS)).codes)
 
 
 def numbers(column: pd.Series, bounds: tuple[float, float], decimal_comma: bool) -> NDArray[np.float64]:

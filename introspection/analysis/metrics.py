@@ -88,7 +88,9 @@ def units(table: Source, answerer: str | None = None, unit: Unit | None = None) 
     rows = sheet.row_of[sheet.answerers[name]][scored.members[:, marks.answered]]
     shared = [column for column in sheet.table if column in (scored.name, *CLUSTERS, *factors(sheet.table))]
     first, last = (sheet.table.iloc[row].reset_index(drop=True) for row in (rows[0], rows[-1]))
-    frame = first if scored.name == "trial" else first[shared].where((first[shared] == last[shared]).fillna(False))
+    frame: pd.DataFrame = (
+        first if scored.name == "trial" else first[shared].where((first[shared] == last[shared]).fillna(False))
+    )
     return frame.assign(correct=marks.right[marks.answered])
 
 
@@ -134,7 +136,7 @@ def contrast(
     one, other = cells
     matched = one is not None and other is not None and _same_shares(one["size"], other["size"])
     if matched and one is not None and other is not None:
-        gaps = (one["mean"] - other["mean"]).repeat(one["size"])
+        gaps = (one["mean"] - other["mean"]).repeat(one["size"].tolist())
         clusters = [gaps.index.get_level_values(level).to_numpy() for level in range(gaps.index.nlevels)]
         bounds = stats.mean_interval(gaps.to_numpy(), clusters, bounds=(-1, 1))
     return Contrast(first=means[0], second=means[1], difference=difference, interval=bounds, matched=matched)

@@ -121,8 +121,13 @@ class Sheet:
             found[self.trial_of[matches(self.table, where)]] = True
         return found
 
-    def split(self, by: Sequence[str], trials: Trials | None = None) -> list[tuple[Levels, Trials]]:
-        """Numbers ascend, text comes in order of appearance, and trials with no level come last."""
+    def split(
+        self, by: Sequence[str], trials: Trials | None = None, most: int | None = None
+    ) -> list[tuple[Levels, Trials]]:
+        """Numbers ascend, text comes in order of appearance, and trials with no level come last.
+
+        With `most`, only the first so many groups are given. Without it, too many are an error.
+        """
         trials = self.trials if trials is None else trials
         group = np.zeros(len(trials), dtype=np.int64)
         for name in by:
@@ -131,8 +136,10 @@ class Sheet:
             ranks = np.argsort(np.argsort(levels)) if numeric else np.arange(len(levels))
             group = group * (len(levels) + 1) + np.append(ranks, len(levels))[codes[trials]]
             group = pd.factorize(group, sort=True)[0]
+        if most is not None:
+            trials, group = trials[group < most], group[group < most]
         sizes = np.bincount(group)
-        if len(sizes) * len(self.answerers) > MAX_SCORES:
+        if most is None and len(sizes) * len(self.answerers) > MAX_SCORES:
             raise InputError(
                 f"Grouping by {list(by)} gives {len(sizes):,} groups of {len(self.answerers):,} answerers, past the "
                 f"limit of {MAX_SCORES:,} scores."
@@ -146,11 +153,11 @@ class Sheet:
 
     def scored(self, trials: Trials) -> Trials:
         """The trials that have a right answer."""
-        return trials[self.truth[trials] >= 0]
+        return np.compress(self.truth[trials] >= 0, trials)
 
     def present(self, trials: Trials) -> list[str]:
         """Who has a row on any of these trials."""
-        asked = self.outcome[:, trials].any(axis=1)
+        asked = self.outcome[:, trials].max(axis=1, initial=Outcome.ABSENT)
         return [name for name, code in self.answerers.items() if asked[code]]
 
     def twins(self, trials: Trials) -> Int[np.ndarray, "2 pair"]:

@@ -47,12 +47,12 @@ def typed(source: Source) -> pd.DataFrame:
     frame, decimal_comma = (source, False) if isinstance(source, pd.DataFrame) else read_cells(Path(source))
     frame = _data_rows(_named_columns(frame))
     columns = _labels(frame, decimal_comma)
-    for name in frame.columns.difference(LABELS, sort=False):
+    for name in frame.columns.difference(list(LABELS), sort=False):
         columns[name] = _column(frame[name], decimal_comma)
     table = pd.DataFrame({name: columns[name] for name in frame.columns}, index=frame.index, copy=False)
     for name in ("trial", "answerer"):
         if (empty := table[name].isna().to_numpy()).any():
-            raise InputError(f"Row {table.index[empty.argmax()]}: {name} is empty.")
+            raise InputError(f"Row {table.index[int(empty.argmax())]}: {name} is empty.")
     return _with_status(table)
 
 

@@ -56,7 +56,7 @@ class Points:
         rows: dict[tuple[str, ...], dict[str, str]] = {}
         for point in self.points:
             row, column = (label(point), cell(point.x)) if turned else (cell(point.x), label(point))
-            key = (cell(point.panel), row) if self.plot.panel else (row,)
+            key: tuple[str, ...] = (cell(point.panel), row) if self.plot.panel else (row,)
             if len(across) > GRID_COLUMNS:
                 key, column = (*key, column), self.y_label
             rows.setdefault(key, {})[column] = f"{point.y:.3f}" if self.plot.y in ACCURACIES else cell(point.y)

@@ -19,21 +19,22 @@ from introspection.reports.wording import MISSING, VERDICTS, cell, rate
 if TYPE_CHECKING:
     from introspection.analysis.report import Report
 
+WIDTH = 80
 FULL_GROUPS = 12
 """Past this many groups, each gets one line."""
 MOST_LINES = 60
 MOST_RUNGS = 24
 STYLES: dict[Verdict, str] = {
     "instrument_failed": "bold red",
-    "model_wins": "bold green",
+    "model_wins": "bold dark_orange",
     "comparator_wins": "bold blue",
-    "inconclusive": "bold yellow",
+    "inconclusive": "bold",
 }
 
 
 def plain_text(report: Report) -> str:
     buffer = io.StringIO()
-    Console(file=buffer, width=80, color_system=None, force_jupyter=False).print(report)
+    Console(file=buffer, width=WIDTH, color_system=None, force_jupyter=False).print(report)
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
 
 
@@ -98,7 +99,7 @@ def _findings(report: Report) -> Iterator[list[RenderableType]]:
     gated = {gate.name for gate in report.gates}
     yield _labelled({name: cell(value) for name, value in report.findings.measured.items() if name not in gated})
     for name, records in report.findings.tables.items():
-        headers = list(dict.fromkeys(key for record in records for key in record))
+        headers = wording.headers(records)
         rows = [[cell(record.get(header)) for header in headers] for record in records]
         yield [_text(name, "bold"), *_table(headers, rows)]
     for plot in report.protocol.plots:
@@ -111,13 +112,20 @@ def _table(
 ) -> list[RenderableType]:
     if not rows:
         return []
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim")
+    widths = [
+        max(len(str(value)) for value in (*header.split("\n"), *column))
+        for header, *column in zip(headers, *rows[:most], strict=True)
+    ]
+    tight = sum(widths) + 2 * (len(widths) - 1) > WIDTH and max(widths) < WIDTH / 2
+    table = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, int(not tight), 0, 0), header_style="dim"
+    )
     for index, header in enumerate(headers):
         heading = Text("\n").join(map(_text, header.split("\n")))
         table.add_column(heading, justify="left" if index in left else "right", overflow="fold")
     for row in rows[:most]:
         table.add_row(*(_text(wording.shorten(value, 300)) for value in row))
-    more = [_text(f"{len(rows) - most:,} more rows are in the JSON and the page.", "dim")] if len(rows) > most else []
+    more = [_text(f"{len(rows) - most:,} more rows are not shown.", "dim")] if len(rows) > most else []
     return [table, *more]
 
 

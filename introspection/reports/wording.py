@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from introspection.analysis.results import Group, Interval, Score, Verdict
@@ -142,3 +142,7 @@ def in_hand(score: Score) -> str:
 
 def flops(cost: float | None) -> str:
     return MISSING if cost is None else f"{cost:.2g}"
+
+
+def headers(records: Sequence[Mapping[str, object]]) -> list[str]:
+    return list(dict.fromkeys(name for record in records for name in record))

@@ -18,12 +18,14 @@ from scipy.linalg import helmert
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
+from probes.arrays import WORKING_NUMBERS
 from probes.protocol import Array
 
 # Past this many unknowns the Hessian is never formed, and a step is found by conjugate gradients.
 MOST_DIRECT_UNKNOWNS = 400
 _MOST_STEPS = 200
-_MOST_RESIZES = 40
+_MOST_RESIZES = 60
+_DAMPING = 1e-14
 # A step that promises less than this share of the loss is the last: it leaves an error of about its square.
 _CONVERGED = 1e-12
 
@@ -63,24 +65,40 @@ class _Objective:
         total: Array = np.einsum("pn->p", top + np.log1p(rest)) + _inner(weights, weights * self.penalty) / 2
         return total
 
-    def newton_step(self, chances: Float[Array, "label problem n"], gradient: Array, accuracy: float) -> Array:
-        problems, free, features = gradient.shape
-        deviations = self.basis[:, :, None, None] - np.einsum("kf,kpn->fpn", self.basis, chances)
-        if free * features <= MOST_DIRECT_UNKNOWNS:
-            curvature = np.einsum("kfpn,kgpn->pfgn", deviations * chances[:, None], deviations)
-            weighted = rearrange(curvature[:, :, None] * self.design.mT[:, None, :, None], "p f i g n -> p (f i g) n")
-            hessian = (weighted @ self.design).reshape(problems, free * features, -1)
-            hessian += np.diag(np.tile(self.penalty, free))
-            return np.linalg.solve(hessian, -gradient.reshape(problems, -1, 1)).reshape(gradient.shape)
+    def newton_step(
+        self, chances: Float[Array, "label problem n"], loss: Array, gradient: Array, accuracy: float
+    ) -> Array:
+        _, free, features = gradient.shape
+        # After a long step every probability may round to 0 or 1, which would leave the intercepts no curvature.
+        ridge = np.where(self.penalty > 0, self.penalty, _DAMPING * loss[:, None, None])
+        expected = np.einsum("kf,kpn->fpn", self.basis, chances)
+        # Forming the Hessian takes free^2 copies of the design.
+        affordable = free == 1 or free**2 * self.design[0].size <= WORKING_NUMBERS
+        if affordable and free * features <= MOST_DIRECT_UNKNOWNS:
+            return self._solved_step(chances, expected, ridge, gradient)
+        return self._iterated_step(chances, expected, ridge, gradient, accuracy)
 
+    def _solved_step(self, chances: Array, expected: Array, ridge: Array, gradient: Array) -> Array:
+        problems, free, features = gradient.shape
+        deviations = self.basis[:, :, None, None] - expected
+        curvature = np.einsum("kfpn,kgpn->pfgn", deviations * chances[:, None], deviations)
+        weighted = rearrange(curvature[:, :, None] * self.design.mT[:, None, :, None], "p f i g n -> p (f i g) n")
+        hessian = (weighted @ self.design).reshape(problems, free * features, -1)
+        # Where one class separates and others overlap, rounding can leave no curvature at all in some direction.
+        diagonal = np.einsum("pii->pi", hessian)
+        diagonal += _DAMPING * diagonal + np.tile(ridge[:, 0], free)
+        return np.linalg.solve(hessian, -gradient.reshape(problems, -1, 1)).reshape(gradient.shape)
+
+    def _iterated_step(self, chances: Array, expected: Array, ridge: Array, gradient: Array, accuracy: float) -> Array:
         def times_hessian(flat: Array) -> Array:
             direction = flat.reshape(gradient.shape)
             leads = self.leads(direction)
-            product = self.pull_back(chances * (leads - (chances * leads).sum(axis=0))) + direction * self.penalty
+            product = self.pull_back(chances * (leads - (chances * leads).sum(axis=0))) + direction * ridge
             return np.ravel(product)
 
-        variances = np.einsum("kfpn,kpn->pfn", deviations**2, chances)
-        scale = np.ravel(variances @ self.design**2 + self.penalty) ** -0.5
+        each_class = zip(chances, self.basis[:, :, None, None], strict=True)
+        variances = sum(chance * (contrast - expected) ** 2 for chance, contrast in each_class)
+        scale = np.ravel(rearrange(variances, "f p n -> p f n") @ self.design**2 + ridge) ** -0.5
         system = LinearOperator((scale.size,) * 2, lambda flat: scale * times_hessian(scale * flat), dtype=float)
         step, _ = cg(system, -scale * gradient.ravel(), rtol=accuracy, maxiter=scale.size)
         return np.reshape(scale * step, gradient.shape)
@@ -107,8 +125,9 @@ def solve(
         chances = np.exp(leads - leads.max(axis=0))
         chances /= chances.sum(axis=0)
         gradient = objective.pull_back(chances) + weights * objective.penalty
-        step = objective.newton_step(chances, gradient, accuracy=float(np.clip(promised.max() ** 0.5, 1e-6, 0.1)))
-        loss, fall = objective.loss(weights, leads), -_inner(gradient, step)
+        loss = objective.loss(weights, leads)
+        step = objective.newton_step(chances, loss, gradient, float(np.clip(promised.max() ** 0.5, 1e-6, 0.1)))
+        fall = -_inner(gradient, step)
         promised = np.abs(fall) / loss
         weights += _step_size(objective, weights, leads, step, loss, fall)[:, None, None] * step
         solution[active] = weights

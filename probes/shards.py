@@ -27,6 +27,7 @@ FORMAT_VERSION = 1
 _HEADER = "activation_cache"
 # Reading through a gap this small is quicker than asking for the rows on either side separately.
 _GAP_BYTES = 2**15
+_PIECE_BYTES = 2**20
 
 
 class CacheError(ValueError):
@@ -109,7 +110,7 @@ class Shard:
         The trials must all have these points, and one shape.
         """
         layout = self.layouts[self.layout_of[places[0]]]
-        gap = 1 + _GAP_BYTES // (4 * layout.positions * layout.width)
+        gap, piece = (1 + size // (4 * layout.positions * layout.width) for size in (_GAP_BYTES, _PIECE_BYTES))
         order = places.argsort()
         with self._open() as file:
             if file.metadata() != self._metadata or not np.array_equal(file.get_tensor("trials"), self.trials):
@@ -121,7 +122,7 @@ class Shard:
                 if (tensor.get_dtype(), tensor.get_shape()) != ("F32", [stored.sum(), layout.positions, layout.width]):
                     raise CacheError(f"{self.path} is damaged: the states at point {point} do not match its index.")
                 rows = stored.cumsum()[places[order]] - 1
-                breaks = np.flatnonzero(np.diff(rows) > gap) + 1
+                breaks = np.flatnonzero((np.diff(rows) > gap) | (np.diff(rows // piece) > 0)) + 1
                 for start, stop in zip([0, *breaks], [*breaks, len(rows)], strict=True):
                     first, last = int(rows[start]), int(rows[stop - 1])
                     yield order[start:stop], tensor[first : last + 1][rows[start:stop] - first]

@@ -93,7 +93,7 @@ def test_logistic_is_at_the_optimum_beside_a_massive_dimension(classes):
 
 @each_probe
 def test_memory_on_tall_data_is_a_few_copies_of_it(probe):
-    states, labels, _ = activations(20_000, 32, 3)
+    states, labels, _ = activations(20_000, 32, 8)
     tracemalloc.start()
     clone(probe).fit(states, labels).predict(states)
     peak = tracemalloc.get_traced_memory()[1]

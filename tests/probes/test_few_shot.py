@@ -163,3 +163,9 @@ def test_scores_in_place_of_labels_are_refused():
 
 def test_no_problems_give_no_answers():
     assert few_shot(ClassMean(), *(part[:0] for part in episodes())).shape == (0,)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_logistic_copes_where_some_classes_separate_and_others_overlap(width):
+    problems = episodes(problems=200, shots=4, width=width, norm=1e5)
+    assert few_shot(LogisticReadout(), *problems).tolist() == loop(LogisticReadout(), *problems)

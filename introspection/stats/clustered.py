@@ -22,6 +22,9 @@ from introspection.stats.variance import spread_of_mean
 ALPHA = 0.05
 """The model wins when `lead_p_value` is at most this against every competitor."""
 
+# Two levels agree by luck so often that, in simulation, an interval which credits them with more undercovers.
+MOST_DRAWS_FROM_TWO_LEVELS = 5
+
 
 def mean_interval(
     values: ArrayLike,
@@ -42,13 +45,18 @@ def mean_interval(
     if spread is None:
         return least, most
     mean = float(values.mean())
-    margin = float(special.stdtrit(spread.degrees_of_freedom, 1 - tail) * np.sqrt(spread.variance))
-    unseen = zero_events_bound(spread.draws, 1 - tail)
+    draws = min(spread.draws, MOST_DRAWS_FROM_TWO_LEVELS) if round(spread.levels) <= 2 else spread.draws
+
+    def seen(tail: float) -> float:
+        return float(special.stdtrit(spread.degrees_of_freedom, 1 - tail) * np.sqrt(spread.variance))
 
     def reach(room: float) -> float:
         if np.isfinite(room):
-            return min(room, max(margin, unseen * room))
-        return margin if np.ptp(values) else room
+            return max(seen(tail), room * zero_events_bound(draws, 1 - tail))
+        if np.ptp(values) == 0:
+            return room
+        # There is no worst value to put unseen clusters at, so skew is allowed for as in `lead_p_value`.
+        return seen(tail / 2 if len(clusters) else tail)
 
     return max(least, mean - reach(mean - least)), min(most, mean + reach(most - mean))
 

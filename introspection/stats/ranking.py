@@ -62,7 +62,8 @@ def risk_coverage(confidence: ArrayLike, correct: ArrayLike, coverages: ArrayLik
     _, ties, sizes = np.unique(-confidence, return_inverse=True, return_counts=True)
     kept = np.rint(n * coverages)
     right = np.interp(kept, np.r_[0, sizes.cumsum()], np.r_[0, np.bincount(ties, correct).cumsum()])
-    return right / np.where(kept > 0, kept, np.nan)
+    accuracies: Float[np.ndarray, " coverage"] = right / np.where(kept > 0, kept, np.nan)
+    return accuracies
 
 
 def spearman(x: ArrayLike, y: ArrayLike, seed: int = 0) -> tuple[float, float]:

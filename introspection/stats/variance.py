@@ -22,11 +22,12 @@ MOST_ADDED_DRAWS = 9
 
 
 class Spread(NamedTuple):
-    """The sampling variance of a mean, and how much evidence stands behind it."""
+    """The sampling variance of a mean, and how much evidence stands behind it. `levels` is the scarcer factor's."""
 
     variance: float
     degrees_of_freedom: float
     draws: float
+    levels: float
 
 
 def spread_of_mean(values: Reals, factors: Sequence[Codes]) -> Spread | None:
@@ -41,13 +42,13 @@ def spread_of_mean(values: Reals, factors: Sequence[Codes]) -> Spread | None:
     # A component estimated below zero must not cancel the others.
     variance = max(rows.variance + columns.variance - cells.variance, *(part.variance for part in parts))
     noise = sum((part.variance / variance) ** 2 / part.degrees_of_freedom for part in parts) if variance else 1
-    levels = min(rows.draws, columns.draws)
-    draws = min(cells.draws, MOST_DRAWS_PER_LEVEL * levels, levels + MOST_ADDED_DRAWS)
-    return Spread(variance, max(1, 1 / noise), draws)
+    levels = min(rows.levels, columns.levels)
+    draws = min(cells.levels, MOST_DRAWS_PER_LEVEL * levels, levels + MOST_ADDED_DRAWS)
+    return Spread(variance, max(1, 1 / noise), draws, levels)
 
 
 def _jackknife(residuals: Reals, codes: Codes) -> Spread:
     sizes = np.bincount(codes)
     shifts = np.bincount(codes, residuals) / (len(codes) - sizes)
-    draws = len(codes) ** 2 / float(sizes @ sizes)  # Kish's count: unequal clusters are worth fewer equal ones
-    return Spread(float(shifts @ shifts) * (1 - 1 / len(sizes)), max(1, draws - 1), draws)
+    levels = len(codes) ** 2 / float(sizes @ sizes)  # Kish's count: unequal clusters are worth fewer equal ones
+    return Spread(float(shifts @ shifts) * (1 - 1 / len(sizes)), max(1, levels - 1), levels, levels)

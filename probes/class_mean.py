@@ -40,7 +40,7 @@ class ClassMean(LinearProbe):
         """The batched path of `few_shot`."""
         problems, shots, width = examples.shape
         members = rearrange(np.eye(codes.max() + 1)[codes], "problem shot label -> problem label shot")
-        counts = members.sum(axis=2, keepdims=True)
+        counts = np.einsum("pks->pk", members)[..., None]
         if self._is_cosine() or shots > _MOST_SCREENED_SHOTS:
             winners, unsure = np.empty(problems, np.intp), np.arange(problems)
         else:
@@ -101,7 +101,7 @@ def _screen(
     with np.errstate(all="ignore"):
         products = shares @ gram[:, :-1]
         scores = products[..., -1] - np.vecdot(products[..., :-1], shares) / 2
-        longest = np.einsum("pii->pi", gram).max(axis=1)
+        longest = np.einsum("pii->ip", gram).copy().max(axis=0)
         error = 1.5 * (examples.shape[2] + 4) * (single.eps * longest + single.tiny)
         ranked = np.sort(scores, axis=1)
         sure = ranked[:, -1] - ranked[:, -2] > error

@@ -42,8 +42,7 @@ def few_shot(probe: Probe, examples: ArrayLike, labels: ArrayLike, queries: Arra
         )
     if problems == 0:
         return labels.flatten()
-    codes = _ranks(encode(labels, "labels")[1])
-    classes = codes.max(axis=1, initial=0) + 1
+    codes, classes = _ranks(encode(labels, "labels")[1])
     if classes.min() < 2:
         raise ProbeError(f"Problem {classes.argmin()} has fewer than two classes among its examples.")
 
@@ -89,10 +88,10 @@ def _in_batches(probe: Probe, examples: Array, codes: Array, queries: Array, cla
     return answers
 
 
-def _ranks(codes: Int[Array, "problem shot"]) -> Int[Array, "problem shot"]:
-    """Renumber each problem's classes from 0 without gaps, keeping their order."""
-    order = codes.argsort(axis=1)
-    ascending = np.take_along_axis(codes, order, axis=1)
-    ranks = np.empty_like(codes)
-    np.put_along_axis(ranks, order, (np.diff(ascending, prepend=ascending[:, :1]) > 0).cumsum(axis=1), axis=1)
-    return ranks
+def _ranks(codes: Int[Array, "problem shot"]) -> tuple[Int[Array, "problem shot"], Int[Array, " problem"]]:
+    """Each problem's classes renumbered from 0 without gaps, in the same order, and how many it has."""
+    problems = np.arange(len(codes))[:, None]
+    stride = codes.max(initial=0) + 1
+    pairs, places = np.unique(problems * stride + codes, return_inverse=True)
+    classes = np.bincount(pairs // stride, minlength=len(codes))
+    return places - (classes.cumsum() - classes)[:, None], classes

@@ -1,5 +1,8 @@
 """Change and read a language model, in your own nnsight trace or through an engine that shares work."""
 
+from interventions.directions.audit import Audit, CollinearWarning
+from interventions.directions.bank import Bank
+from interventions.directions.concepts import concept_directions, concept_directions_by_layer
 from interventions.directions.direction import Direction
 from interventions.edits import AblateDirection, AddDirection, Patch, ProjectOut
 from interventions.engine.effects import Effects
@@ -7,6 +10,9 @@ from interventions.engine.generation import Replies, generate
 from interventions.engine.rows import Request
 from interventions.engine.scoring import Scores, Work, collect, estimate, lens, score
 from interventions.errors import InterventionError
+from interventions.files.loading import load_directions
+from interventions.files.saving import save_directions
+from interventions.files.texts import read_named_texts, read_texts
 from interventions.models.loading import load_model
 from interventions.operations import Capture, Chain, Edit
 from interventions.preview import Preview, preview
@@ -15,8 +21,11 @@ from interventions.selectors import From, Generated, Marker, Prompt, Selector, S
 __all__ = [
     "AblateDirection",
     "AddDirection",
+    "Audit",
+    "Bank",
     "Capture",
     "Chain",
+    "CollinearWarning",
     "Direction",
     "Edit",
     "Effects",
@@ -35,10 +44,16 @@ __all__ = [
     "Span",
     "Work",
     "collect",
+    "concept_directions",
+    "concept_directions_by_layer",
     "estimate",
     "generate",
     "lens",
+    "load_directions",
     "load_model",
     "preview",
+    "read_named_texts",
+    "read_texts",
+    "save_directions",
     "score",
 ]

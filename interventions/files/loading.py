@@ -1,0 +1,121 @@
+"""Reading directions. The file's suffix names its format."""
+
+from __future__ import annotations
+
+import json
+import pickle
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+import torch
+from safetensors import safe_open
+
+from interventions.directions.bank import Bank
+from interventions.directions.direction import Direction
+from interventions.directions.keys import Directions, keyed
+from interventions.errors import InterventionError
+from interventions.files import provenance
+from interventions.files.access import PathName, parsing, reading
+from interventions.files.control_vectors import read_gguf
+from interventions.files.foreign import Importer, Rows
+
+Convention = Literal["output", "hidden_states"]
+
+_TORCH = (".pt", ".pth", ".bin")
+_NUMPY = (".npy", ".npz")
+# What a pickled NumPy array of plain numbers refers to. None of it runs anything from the file.
+_NUMPY_PARTS = [
+    np.ndarray,
+    np.dtype,
+    *(type(np.dtype(kind)) for kind in ("f2", "f4", "f8", "i4", "i8")),
+    *(value.__reduce__()[0] for value in (np.zeros(1), np.int64(0))),
+]
+
+
+def load_directions(
+    path: PathName,
+    *,
+    layer: int | None = None,
+    name: str | None = None,
+    convention: Convention = "output",
+    rows: Rows | None = None,
+) -> Bank:
+    """The directions in a safetensors, GGUF, PyTorch or NumPy file.
+
+    `layer` keeps the directions at that layer, or gives it to those of a file that records none. `name` keeps those
+    of that name. `convention="hidden_states"` says that the file's layer L is the input of block L, which is layer
+    L - 1 here. `rows` says what the rows of a matrix are: `"layers"` or `"directions"`.
+    """
+    if convention not in get_args(Convention):
+        raise InterventionError(f'convention={convention!r} is unknown: use "output" or "hidden_states"')
+    if rows not in (None, *get_args(Rows)):
+        raise InterventionError(f'rows={rows!r} is unknown: use "layers" or "directions"')
+    with reading(path) as file:
+        found = keyed(_read(file, Importer(file, convention == "hidden_states", rows)))
+        if name is not None:
+            found = _named(found, name)
+        if layer is not None:
+            found = _at_layer(found, layer)
+    return Bank(found)
+
+
+def _read(path: Path, importer: Importer) -> Directions:
+    suffix = path.suffix.lower()
+    if suffix in _TORCH or suffix in _NUMPY:
+        return importer.directions(_read_torch(path) if suffix in _TORCH else _read_numpy(path))
+    found: Directions
+    if suffix == ".gguf":
+        found = read_gguf(path)
+    elif suffix == ".safetensors":
+        with parsing("safetensors"), safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if provenance.KEY not in metadata:
+                tensors = {key: file.get_tensor(key) for key in file.offset_keys()}
+                return importer.directions({**metadata, **tensors})
+            keys = [entry["key"] for entry in json.loads(metadata[provenance.KEY]).get("directions", [])]
+            found = provenance.restore(metadata[provenance.KEY], [file.get_tensor(key) for key in keys])
+    else:
+        raise InterventionError("is not a known kind of vector file: use .safetensors, .gguf, .pt, .npy or .npz")
+    if importer.hidden_states:
+        raise InterventionError("its format numbers layers by block output, so the hidden_states convention is wrong")
+    return found
+
+
+def _read_torch(path: Path) -> Any:
+    with parsing("a PyTorch file"), torch.serialization.safe_globals(_NUMPY_PARTS):
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:
+            raise InterventionError(
+                "is not a PyTorch file of plain tensors, numbers and text; anything else could run code, so it is "
+                "not loaded"
+            ) from error
+
+
+def _read_numpy(path: Path) -> Any:
+    with parsing("a NumPy file of plain numbers"), path.open("rb") as file:
+        content = np.load(file, allow_pickle=False)
+        return dict(content) if isinstance(content, Mapping) else content
+
+
+def _named(found: dict[str, Direction], name: str) -> dict[str, Direction]:
+    kept = {key: each for key, each in found.items() if name in (key, each.name, _without_layer(key, each))}
+    if not kept:
+        raise InterventionError(f"holds no direction called {name!r}; it has {', '.join(map(repr, found)):.200}")
+    return kept
+
+
+def _at_layer(found: dict[str, Direction], layer: int) -> dict[str, Direction]:
+    layers = sorted({each.layer for each in found.values() if each.layer is not None})
+    if not layers:
+        return {key: replace(each, layer=layer) for key, each in found.items()}
+    if layer not in layers:
+        raise InterventionError(f"holds no direction at layer {layer}; it has layers {', '.join(map(str, layers))}")
+    return keyed([{_without_layer(key, each): each} for key, each in found.items() if each.layer == layer])
+
+
+def _without_layer(key: str, direction: Direction) -> str:
+    return key.removesuffix(f"@{direction.layer}")

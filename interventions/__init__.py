@@ -4,11 +4,12 @@ from interventions.directions.audit import Audit, CollinearWarning
 from interventions.directions.bank import Bank
 from interventions.directions.concepts import concept_directions, concept_directions_by_layer
 from interventions.directions.direction import Direction
-from interventions.edits import AblateDirection, AddDirection, Patch, ProjectOut
+from interventions.edits import AblateDirection, AddDirection, Patch
 from interventions.engine.effects import Effects
 from interventions.engine.generation import Replies, generate
+from interventions.engine.lens import lens
 from interventions.engine.rows import Request
-from interventions.engine.scoring import Scores, Work, collect, estimate, lens, score
+from interventions.engine.scoring import Scores, Work, collect, estimate, score
 from interventions.errors import InterventionError
 from interventions.files.loading import load_directions
 from interventions.files.saving import save_directions
@@ -16,6 +17,7 @@ from interventions.files.texts import read_named_texts, read_texts
 from interventions.models.loading import load_model
 from interventions.operations import Capture, Chain, Edit
 from interventions.preview import Preview, preview
+from interventions.projection import ProjectOut
 from interventions.selectors import From, Generated, Marker, Prompt, Selector, Span
 
 __all__ = [

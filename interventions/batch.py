@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 from interventions.errors import InterventionError
 from interventions.models import bridge
 from interventions.models.bridge import Call, Model
-from interventions.placement import Chosen, Indices
+from interventions.placement import Chosen
+from interventions.points import Indices
 from interventions.prompts import Tokens
 
 
@@ -26,7 +28,8 @@ class Batch:
     width: int
     partial: bool
     """Whether the pass continues a cache, or has a mask that hides where its prompts begin."""
-    recomputes: bool
+    caches: bool
+    rope_switch: int | None
 
     @classmethod
     def of(cls, call: Call, model: Model) -> Batch:
@@ -37,23 +40,31 @@ class Batch:
             ids = torch.zeros(inputs["inputs_embeds"].shape[:2], dtype=torch.long)
         all_rows, width = ids.shape
         cache = inputs.get("cache", inputs.get("past_key_values"))
-        flat_mask = isinstance(mask, Tensor) and mask.dim() == 2
-        partial = (mask is not None and not flat_mask) or (flat_mask and mask.shape[1] != width)  # type: ignore[union-attr]
+        real, partial = torch.ones(all_rows, width, dtype=torch.bool), mask is not None
+        if isinstance(mask, Tensor) and mask.dim() == 2:
+            real, partial = mask[:, -width:].bool().cpu(), mask.shape[1] != width
         # The cache grows with each pass, so only what is beyond those passes was there before.
         partial = partial or (cache is not None and cache.get_seq_length() > width * bridge.passes_made(model))
-        real = mask[:, -width:].bool().cpu() if flat_mask else torch.ones(all_rows, width, dtype=torch.bool)  # type: ignore[index]
         rows = call.rows or range(all_rows)
         columns = [np.flatnonzero(real[row].numpy()) for row in rows]
         table = ids.cpu().numpy()
         prompts = [Tokens(tuple(table[row, kept].tolist()), tokenizer) for row, kept in zip(rows, columns, strict=True)]
-        for prompt in prompts:
-            bridge.layout(model).check_length(len(prompt))
-        return cls(prompts, columns, rows, all_rows, width, bool(partial), inputs.get("use_cache") is False)
+        found = bridge.layout(model)
+        found.check_length(max(map(len, prompts)))
+        if call.kind == "generate" and _setting("guidance_scale", call, model) not in (None, 1):
+            raise InterventionError("edits cannot follow guidance_scale, which runs the model twice for each token")
+        caches = _setting("use_cache", call, model) is not False
+        switch = getattr(found.config, "original_max_position_embeddings", None)
+        return cls(prompts, columns, rows, all_rows, width, bool(partial), caches, switch)
+
+    def runs_prompt(self, step: int) -> bool:
+        """Every step does without a cache, and Phi-3 drops its cache on outgrowing its original context."""
+        return step == 0 or not self.caches or self.width + step - 1 == self.rope_switch
 
     def locate(self, states: Tensor, step: int) -> Pass:
         total = self.width + step
         # Some modules see the tokens of all rows in one flat list.
-        count = states.shape[1] if states.dim() == 3 else total if step == 0 or self.recomputes else 1
+        count = states.shape[1] if states.dim() == 3 else total if self.runs_prompt(step) else 1
         if count != total and not (step and count == 1):
             raise InterventionError(
                 f"step {step} ran {count} tokens of {total}: edits cannot follow chunked prefill, a prefilled cache "
@@ -65,6 +76,13 @@ class Batch:
         # Beams and samples repeat each row, and nnsight then hands every invoke the whole batch.
         copies = seen // self.all_rows
         return Pass(self, step, count, self.rows.start * copies, copies)
+
+
+def _setting(name: str, call: Call, model: Model) -> Any:
+    """As `generate` resolves it: the argument, then the config given, then the checkpoint's."""
+    configs = (call.inputs.get("generation_config"), getattr(bridge.module_of(model), "generation_config", None))
+    values = (call.inputs.get(name), *(getattr(config, name, None) for config in configs))
+    return next((value for value in values if value is not None), None)
 
 
 @dataclass(frozen=True)

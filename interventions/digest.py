@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
@@ -33,7 +33,10 @@ def seed_from(*values: object) -> int:
 def attributes(value: object) -> dict[str, Any]:
     """What an object holds, less what it has derived and cached."""
     kind = type(value)
-    return {name: held for name, held in vars(value).items() if type(getattr(kind, name, None)) is not cached_property}
+    held = {name: each for name, each in vars(value).items() if type(getattr(kind, name, None)) is not cached_property}
+    # A dataclass with slots keeps its fields elsewhere.
+    names = [field.name for field in fields(value)] if is_dataclass(value) else []
+    return held | {name: getattr(value, name) for name in names if name not in held and hasattr(value, name)}
 
 
 def _parts(value: object, in_process: bool) -> Iterator[bytes]:
@@ -44,7 +47,9 @@ def _parts(value: object, in_process: bool) -> Iterator[bytes]:
     if value is None or isinstance(value, str | bytes | int | float):
         yield repr(value).encode()
     elif isinstance(value, torch.Tensor):
-        yield f"{value.dtype}{tuple(value.shape)}".encode()
+        # Two parameters that are equal today still each need their own gradient.
+        learned = id(value) if in_process and value.requires_grad else ""
+        yield f"{value.dtype}{tuple(value.shape)}{learned}".encode()
         yield value.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes()
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype}{value.shape}".encode()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from interventions.digest import attributes, digest
 from interventions.errors import InterventionError
-from interventions.points import Layers, Point, Sites, as_layers, as_sites, points
+from interventions.points import Indices, Layers, Point, Sites, as_layers, as_sites, points
 from interventions.selectors import At, Everywhere, Selector, as_selector
 
 if TYPE_CHECKING:
@@ -59,18 +59,25 @@ class Operation(Composable):
 
     def __post_init__(self) -> None:
         self._set(layer=as_layers(self.layer), at=as_selector(self.at), site=as_sites(self.site))
+        self._require_layer()
+
+    def _require_layer(self) -> None:
         if self.layer is None and self.site != "embedding":
             raise InterventionError(f'{type(self).__name__} needs layer=: an integer, a list of them, or "all"')
 
     def _set(self, **values: object) -> None:
-        vars(self).update(values)
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
 
     @property
     def selector(self) -> Selector:
         return as_selector(self.at)
 
     def points(self, depth: int) -> list[Point]:
-        return points(self.layer, self.site, depth)
+        """Each place once, however it is named."""
+        # A subclass's own `__post_init__` may not have called this one's.
+        self._require_layer()
+        return list(dict.fromkeys(points(as_layers(self.layer), as_sites(self.site), depth)))
 
     def __iter__(self) -> Iterator[Operation]:
         yield self
@@ -116,7 +123,7 @@ class Edit(Operation):
         """The token-by-token edit that this one comes to on a prompt whose chosen tokens hold these states."""
         return self
 
-    def split(self, point: int, points: int, positions: Sequence[int]) -> list[tuple[Edit, Sequence[int]]]:
+    def split(self, point: int, points: int, positions: Indices) -> list[tuple[Edit, Indices]]:
         """What happens at which prompt positions, at one of this edit's points. The last also serves the reply."""
         return [(self, positions)]
 
@@ -132,6 +139,10 @@ class Capture(Operation):
         super().__post_init__()
         if self.pool not in ("mean", None):
             raise InterventionError(f'pool={self.pool!r} is unknown: use "mean" or None')
+
+    def points(self, depth: int) -> list[Point]:
+        """A layer named twice is read twice, so that the result lines up with the list given."""
+        return points(self.layer, self.site, depth)
 
     def pooled(self, states: Float[Tensor, "tokens d"]) -> Float[Tensor, "position d"]:
         return states.mean(0, keepdim=True) if self.pool and len(states) else states

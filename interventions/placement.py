@@ -10,18 +10,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from interventions.digest import attributes, digest
 from interventions.edits import widened
 from interventions.errors import InterventionError
 from interventions.operations import Edit
-from interventions.points import Point
+from interventions.points import Indices, Point
 from interventions.prompts import Tokens
 from interventions.selectors import Selector
-
-Indices = Int[np.ndarray, " n"]
 
 
 @dataclass(eq=False)
@@ -30,15 +28,35 @@ class Action:
 
     edit: Edit
     prompt_tokens: int = 0
+    _checked: bool = False
 
     def __call__(self, states: Float[Tensor, "tokens d"]) -> Float[Tensor, "tokens d"]:
         wide = widened(states)
         if self.edit.needs_calibration:
             self.edit = self.edit.calibrated(wide[: self.prompt_tokens])
+        if not self._checked:
+            self._require_token_by_token(wide)
         edited = self.edit.transform(wide)
         if not isinstance(edited, Tensor) or edited.shape != states.shape:
             raise InterventionError(f"{type(self.edit).__name__}.transform must return a tensor of its input's shape")
         return edited.to(states.dtype)
+
+    def _require_token_by_token(self, states: Tensor) -> None:
+        """A user's edit that mixes tokens, or draws noise, would give numbers that depend on the rest of the batch."""
+        self._checked = True
+        if type(self.edit).__module__.startswith("interventions."):
+            return
+        with torch.no_grad():
+            # The other token differs from this one even where a pass holds no other.
+            token = states[-1:]
+            alone = self.edit.transform(token.clone())
+            together = self.edit.transform(torch.cat([2 * states[:1].roll(1, -1), token]))
+        is_shaped = isinstance(alone, Tensor) and alone.shape == token.shape and together.shape[1:] == token.shape[1:]
+        if is_shaped and (alone - together[-1:]).norm() > 1e-2 * (alone - token).norm() + 1e-4 * token.norm():
+            raise InterventionError(
+                f"{type(self.edit).__name__}.transform must be pure and treat each token alone; "
+                "draw any noise, and take any mean, before making the edit"
+            )
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -88,8 +106,8 @@ class Placer:
             if edit.needs_calibration and not len(chosen.in_prompt):
                 raise InterventionError(f"{edit!r} is scaled by its prompt tokens but selects none; use From(-1)")
             for index, point in enumerate(points):
-                for piece, positions in edit.split(index, len(points), chosen.in_prompt):  # type: ignore[arg-type]
-                    part = chosen if piece is edit else replace(chosen, in_prompt=np.asarray(positions, np.int64))
+                for piece, positions in edit.split(index, len(points), chosen.in_prompt):
+                    part = chosen if piece is edit else replace(chosen, in_prompt=positions)
                     action = Action(piece, len(positions)) if piece.needs_calibration else self.action(piece)
                     placed.append(Placement(point, action, part))
         return tuple(sorted(placed, key=lambda placement: placement.point))
@@ -101,7 +119,7 @@ class Placer:
 
     def action(self, edit: Edit) -> Action:
         if id(edit) not in self._by_identity:
-            content = attributes(edit) | {"layer": None, "at": None, "site": None}
+            content = attributes(edit) | {"at": None}
             key = digest((type(edit), content), in_process=True)
             self._by_identity[id(edit)] = edit, self._by_content.setdefault(key, Action(edit))
         return self._by_identity[id(edit)][1]

@@ -7,11 +7,15 @@ from enum import IntEnum
 from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
+import numpy as np
+from jaxtyping import Int
+
 from interventions.errors import InterventionError
 
 Site: TypeAlias = Literal["residual", "attention", "mlp", "embedding"]
 Sites: TypeAlias = Site | Iterable[Site]
 Layers: TypeAlias = int | Iterable[int] | Literal["all"] | None
+Indices = Int[np.ndarray, " n"]
 
 
 class Part(IntEnum):
@@ -60,7 +64,7 @@ def points(layer: Layers, site: Sites, depth: int) -> list[Point]:
     sites = [site] if isinstance(site, str) else list(site)
     layers = range(depth) if isinstance(layer, str) else [layer] if isinstance(layer, int) else layer or []
     found = [Point(0)] if "embedding" in sites else []
-    for index in dict.fromkeys(layer_index(index, depth) for index in layers):
+    for index in (layer_index(index, depth) for index in layers):
         at_site = {
             "residual": Point(index + 1),
             "attention": Point(index, Part.ATTENTION),

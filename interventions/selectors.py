@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from interventions.errors import InterventionError
 from interventions.prompts import Tokens
@@ -44,10 +44,10 @@ def as_selector(at: At) -> Selector:
         return Everywhere()
     if isinstance(at, Selector):
         return at
-    if isinstance(at, str):
+    if isinstance(at, str | bytes):
         raise InterventionError(f"at={at!r} is ambiguous: use Marker({at!r}), Span({at!r}) or From({at!r})")
     values = at.tolist() if hasattr(at, "tolist") else at
-    parts = tuple(values) if isinstance(values, Iterable) else (values,)
+    parts: tuple[Any, ...] = tuple(values) if isinstance(values, Iterable) else (values,)
     if not parts or not all(isinstance(part, Selector | Integral) and not isinstance(part, bool) for part in parts):
         raise InterventionError(f"at={at!r} names no token: give an index, a selector, or a list of them")
     if any(isinstance(part, Selector) for part in parts):
@@ -82,7 +82,7 @@ class Generated(Selector):
     first: int | None = None
 
     def __post_init__(self) -> None:
-        if self.first is not None and self.first < 1:
+        if self.first is not None and not (isinstance(self.first, Integral) and self.first > 0):
             raise InterventionError(f"{self!r} names no token")
 
     def in_prompt(self, tokens: Tokens) -> Sequence[int]:

@@ -17,15 +17,14 @@ import torch
 from torch import Tensor
 
 from interventions.batch import Batch, Pass
-from interventions.digest import digest
 from interventions.edits import widened
 from interventions.errors import InterventionError
 from interventions.models import bridge
 from interventions.models.branches import require_branches
 from interventions.models.bridge import Model, Tap
 from interventions.operations import Capture, Edit, Operation
-from interventions.placement import Chosen, Indices, Placer, Program, carry_out, program
-from interventions.points import Point
+from interventions.placement import Chosen, Placer, Program, carry_out, program
+from interventions.points import Indices, Point
 from interventions.selectors import Everywhere
 
 _USE_A_LOOP = "call .apply(model, step=step) in `for step in tracer.iter[:]`, or use .attach(model)"
@@ -55,7 +54,7 @@ def apply(operations: Sequence[Operation], model: Model, step: int | None) -> An
     require_branches(model, points)
 
     # The ledger goes by place alone, so that an edit's strength may change from step to step.
-    ledgers = call.memory.setdefault(tuple((each.layer, each.at, each.site) for each in operations), [])
+    ledgers = call.memory.setdefault(tuple((each.selector, *each.points(depth)) for each in operations), [])
     ledger = next((ledger for ledger in ledgers if step not in ledger.steps), None)
     if ledger is None:
         ledgers.append(ledger := _Ledger(call.memory["batch"]))
@@ -76,11 +75,9 @@ class _Ledger:
     checked: int = 0
 
     def placed_at(self, step: int, operations: Sequence[Operation], model: Model) -> _Placed:
-        if self.placed is None or digest(self.placed.operations, in_process=True) != digest(
-            operations, in_process=True
-        ):
+        if self.placed is None or self.placed.operations != operations:
             self.placed = _Placed(operations, self.batch, model)
-            if step and not self.batch.recomputes and any(edit.needs_calibration for edit in self.placed.edits):
+            if not self.batch.runs_prompt(step) and any(edit.needs_calibration for edit in self.placed.edits):
                 raise InterventionError("an edit scaled by the prompt's mean must be the same one from step 0 on")
         self.check_steps_before(step)
         return self.placed
@@ -88,8 +85,7 @@ class _Ledger:
     def check_steps_before(self, end: int) -> None:
         for step in range(self.checked, end):
             for edit in self.placed.edits if self.placed and step not in self.steps else ():
-                # Without a cache, every step runs the prompt again.
-                in_prompt = (step == 0 or self.batch.recomputes) and edit.selector.in_prompt(self.batch.prompts[0])
+                in_prompt = self.batch.runs_prompt(step) and len(edit.selector.in_prompt(self.batch.prompts[0]))
                 if in_prompt or 0 < step <= edit.selector.reply_tokens:
                     raise InterventionError(
                         f"{edit!r} was not applied at step {step}, which its selector names: {_USE_A_LOOP}; "

@@ -37,7 +37,7 @@ class ReservedLayer(DynamicLayer):
     """One block's cache for decoding, forked from a tree, with room reserved so that a step copies nothing."""
 
     def __init__(self, keys: States, values: States, nodes: Int[Tensor, "row token"], room: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.is_initialized, self.device = True, keys.device
         nodes = torch.nn.functional.pad(nodes, (0, room)).to(keys.device)
         self._buffers = [part[0][:, nodes].transpose(0, 1) for part in (keys, values)]

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from interventions.edits import widened
 from interventions.engine import plan
-from interventions.engine.executor import Executor, require_finite
-from interventions.engine.passes import Visit, pad, run_pass
+from interventions.engine.executor import Executor
+from interventions.engine.passes import Visit, last_logits, pad, run_pass
+from interventions.engine.results import require_finite
 from interventions.engine.rows import Read, Row
 from interventions.models import bridge
 from interventions.placement import program
@@ -91,7 +92,7 @@ class _Cached:
             self._first, self._cache = self._fork_a_tree(executor, steps - 1)
         else:
             output = run_pass(self._model, inputs | {"use_cache": True, "logits_to_keep": 1}, Visit(edits))
-            self._first, self._cache = output.logits[:, -1], output.cache
+            self._first, self._cache = last_logits(output), output.cache
 
     def _fork_a_tree(self, executor: Executor, room: int) -> tuple[Tensor, Any]:
         from transformers.cache_utils import Cache
@@ -115,7 +116,7 @@ class _Cached:
             return self._first
         if len(going) < len(self._in_cache):
             kept = np.searchsorted(self._in_cache, going)
-            self._cache.reorder_cache(torch.from_numpy(kept).to(self._model.device))
+            self._cache.reorder_cache(torch.from_numpy(kept).to(bridge.device(self._model)))
             self._mask, self._in_cache = self._mask[kept], list(going)
         self._mask = np.pad(self._mask, ((0, 0), (0, 1)), constant_values=1)
         inputs = {
@@ -129,4 +130,4 @@ class _Cached:
             [(each, at) for each in self._rows[index].placements if each.chosen.reply_tokens >= step]
             for at, index in zip(np.arange(len(going))[:, None], going, strict=True)
         )
-        return run_pass(self._model, inputs, Visit(edits)).logits[:, -1]  # type: ignore[no-any-return]
+        return last_logits(run_pass(self._model, inputs, Visit(edits)))

@@ -10,7 +10,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from interventions.engine.executor import Executor, Result
+from interventions.engine.executor import Executor
+from interventions.engine.results import Result
 from interventions.engine.rows import Read, Row
 
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interventions.digest import seed_from
 from interventions.engine.decoding import decode
 from interventions.engine.effects import Effects, EffectsMeter
-from interventions.engine.rows import Compiler, Read, Request, Requests, Row, as_requests
-from interventions.engine.scoring import States
+from interventions.engine.results import States
+from interventions.engine.rows import Compiler, Read, Requests, as_requests
+from interventions.engine.sampling import Sampler, random_streams
 from interventions.engine.session import prepared, running
 from interventions.errors import InterventionError
 from interventions.models import bridge
@@ -63,14 +62,15 @@ def generate(
     longest = max(map(len, prompts)) + max_new_tokens - 1
     compiler.layout.check_length(longest, f"the prompt with {max_new_tokens} new tokens")
     compiler.reads(capture, prompts, [len(prompt) + max_new_tokens - 1 for prompt in prompts])
-    sampler = _Sampler(temperature, top_k, top_p, _streams(seed, requests, rows) if temperature else [])
+    sampler = Sampler(temperature, top_k, top_p, random_streams(seed, requests, rows) if temperature else [])
     with running(model, token_budget, decoding=True) as executor:
-        stops = frozenset(end_tokens(model) if stop_tokens is None else stop_tokens)
+        stops = frozenset(end_tokens(model) if stop_tokens is None else compiler.check_ids(stop_tokens))
         rows = prepared(executor, compiler, rows)
         tokens = decode(executor, rows, sampler, max_new_tokens, stops)
         finished = [reply[-1] in stops for reply in tokens]
         words = [reply[:-1] if stopped else reply for reply, stopped in zip(tokens, finished, strict=True)]
-        texts = [model.tokenizer.decode(reply, skip_special_tokens=True) for reply in words]
+        as_text = partial(model.tokenizer.decode, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        texts = [as_text(reply) for reply in words]
         replies = Replies(texts, tokens, finished, [list(prompt.ids) for prompt in prompts])
         if capture is None and not effects:
             return replies
@@ -87,49 +87,9 @@ def generate(
             states.take(group)
             if meter is not None:
                 meter.take(group)
-    return replace(replies, states=states.tensor, effects=meter and meter.effects())
+    return replace(replies, states=states.tensor, effects=meter.effects() if meter else None)
 
 
 def end_tokens(model: Model) -> set[int]:
     named = bridge.module_of(model).generation_config.eos_token_id
     return {*(named if isinstance(named, list | tuple) else [named]), model.tokenizer.eos_token_id} - {None}
-
-
-def _streams(seed: int, requests: Sequence[Request], rows: Sequence[Row]) -> list[int]:
-    """Requests that differ only in their edits draw the same numbers, so that their replies differ by the edit."""
-    copies: Counter[object] = Counter()
-    streams = []
-    for request, row in zip(requests, rows, strict=True):
-        key = (row.ids, request.edits)
-        streams.append(seed_from(seed, np.array(row.ids), request.seed, copies[key] if request.seed is None else None))
-        copies[key] += request.seed is None
-    return streams
-
-
-@dataclass(frozen=True)
-class _Sampler:
-    temperature: float
-    top_k: int | None
-    top_p: float
-    streams: list[int]
-
-    def __post_init__(self) -> None:
-        if not (0 <= self.temperature < np.inf and 0 < self.top_p <= 1 and (self.top_k is None or self.top_k > 0)):
-            raise InterventionError("sampling needs temperature >= 0, top_k >= 1 and 0 < top_p <= 1")
-        if not self.temperature and (self.top_k is not None or self.top_p < 1):
-            raise InterventionError("top_k and top_p do nothing at temperature 0; give a temperature to sample")
-
-    def __call__(self, logits: Float[Tensor, "row vocab"], rows: Sequence[int], step: int) -> list[int]:
-        if not self.temperature:
-            return logits.argmax(-1).tolist()
-        logits = logits.double() / self.temperature
-        if self.top_k is not None:
-            logits = logits.where(logits >= logits.topk(min(self.top_k, logits.shape[-1])).values[:, -1:], -torch.inf)
-        probabilities = logits.softmax(-1)
-        if self.top_p < 1:
-            ranked = probabilities.sort(descending=True).values
-            least = ranked.where(ranked.cumsum(-1) - ranked < self.top_p, torch.inf).amin(-1, keepdim=True)
-            probabilities = probabilities.where(probabilities >= least, 0.0)
-        draws = [[np.random.default_rng([self.streams[row], step]).random()] for row in rows]
-        totals = probabilities.cumsum(-1)
-        return torch.searchsorted(totals, totals.new_tensor(draws) * totals[:, -1:], right=True)[:, 0].tolist()

@@ -21,7 +21,7 @@ _SMALLEST_WEIGHT = 1 << 16
 class _OneDnnLinear(TorchFunctionMode):
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.nn.functional.linear and not kwargs:
-            states, weight, bias = (*args, None)[:3]
+            states, weight, bias = args[0], args[1], args[2] if len(args) > 2 else None
             is_plain = type(weight) in (torch.Tensor, torch.nn.Parameter) and weight.is_cpu and weight.dim() == 2
             is_float32 = states.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
             if is_plain and is_float32 and weight.numel() >= _SMALLEST_WEIGHT and states.dim() > 1 and states.numel():
@@ -31,7 +31,7 @@ class _OneDnnLinear(TorchFunctionMode):
 
 @cache
 def _helps() -> bool:
-    processor = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    processor = torch.cpu.get_capabilities().get("cpu_name", "") if hasattr(torch.cpu, "get_capabilities") else ""
     return "AMD" in processor and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
 
 

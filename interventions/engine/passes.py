@@ -18,8 +18,11 @@ from interventions.engine.plan import Stage
 from interventions.engine.rows import Row
 from interventions.models import bridge
 from interventions.models.bridge import Model, Stop, Tap
-from interventions.placement import Indices, Program, carry_out, program
-from interventions.points import Part, Point
+from interventions.placement import Program, carry_out, program
+from interventions.points import Indices, Part, Point
+
+# These take one mask for all blocks; other families with a window take one for each kind of block.
+WINDOW_IN_EVERY_BLOCK = frozenset({"mistral", "mixtral", "phi3", "qwen3_moe", "starcoder2"})
 
 
 @dataclass
@@ -53,7 +56,7 @@ class Visit:
         before = flat = states.reshape(-1, states.shape[-1])
 
         def local(indices: Indices) -> Indices:
-            return indices[(indices >= first) & (indices < first + len(flat))] - first
+            return np.asarray(indices[(indices >= first) & (indices < first + len(flat))] - first)
 
         actions = [(action, here) for action, indices in self.program.get(point, ()) if len(here := local(indices))]
         if actions:
@@ -94,10 +97,15 @@ def run_pass(
             if edited is not states:
                 tap.write(edited)
 
-    inputs = {name: _to(value, model.device) for name, value in inputs.items()}
-    with fast_kernels(model.device, bridge.module_of(model).dtype):
+    inputs = {name: _to(value, bridge.device(model)) for name, value in inputs.items()}
+    with fast_kernels(bridge.device(model), bridge.module_of(model).dtype):
         output = bridge.trace(model, inputs, body)
     return stopped.pop() if stopped else output
+
+
+def last_logits(output: Any) -> Float[Tensor, "row vocab"]:
+    logits: Tensor = output.logits
+    return logits[:, -1]
 
 
 def _to(value: Any, device: torch.device) -> Any:
@@ -136,7 +144,7 @@ def run_stage(
                 found.append(visit.at(stop, start, nodes.start)[0])
                 continue
             resume = (stage.blocks.start, start)
-        cache.keep = _to(np.flatnonzero(tree.ends[visible] > nodes.stop), model.device)
+        cache.keep = _to(np.flatnonzero(tree.ends[visible] > nodes.stop), bridge.device(model))
         inputs = {
             "input_ids": tree.tokens[None, nodes],
             "position_ids": tree.positions[None, nodes],
@@ -157,7 +165,7 @@ def _tree_mask(model: Model, stage: Stage, nodes: slice, visible: Indices) -> An
 
     def additive(allowed: Any) -> Tensor:
         # Eager attention adds the mask whatever its dtype, so a boolean one would be silently wrong.
-        hidden = _to(~allowed[None, None], model.device)
+        hidden = _to(~allowed[None, None], bridge.device(model))
         return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
 
     window = getattr(config, "sliding_window", None)
@@ -169,9 +177,6 @@ def _tree_mask(model: Model, stage: Stage, nodes: slice, visible: Indices) -> An
     return {"full_attention": additive(ancestors), "sliding_attention": sliding}
 
 
-WINDOW_IN_EVERY_BLOCK = frozenset({"mistral", "mixtral", "phi3", "qwen3_moe", "starcoder2"})
-
-
 def run_head(model: Model, states: Float[Tensor, "n d"], skipped: tuple[Any, ...] | bool) -> Float[Tensor, "n vocab"]:
     """The logits that the model gives when its last block puts out these states.
 
@@ -179,7 +184,7 @@ def run_head(model: Model, states: Float[Tensor, "n d"], skipped: tuple[Any, ...
     `skipped` says that blocks may be skipped: True, or the rest of the tuple that they return.
     """
     found = bridge.layout(model)
-    states = states.to(model.device, bridge.module_of(model).dtype)[:, None]
+    states = states.to(bridge.device(model), bridge.module_of(model).dtype)[:, None]
     ids = np.zeros((len(states), 1), dtype=np.int64)
     inputs = {"input_ids": ids, "attention_mask": ids + 1, "use_cache": False}
     if skipped is False:
@@ -188,7 +193,7 @@ def run_head(model: Model, states: Float[Tensor, "n d"], skipped: tuple[Any, ...
         output = run_pass(
             model, inputs, Visit({}), resume=(found.depth, states if skipped is True else (states, *skipped))
         )
-    return output.logits[:, 0]  # type: ignore[no-any-return]
+    return last_logits(output)
 
 
 @dataclass(kw_only=True)

@@ -14,8 +14,8 @@ from itertools import pairwise
 import numpy as np
 
 from interventions.engine.rows import Row
-from interventions.placement import Action, Indices, Program, program
-from interventions.points import Point
+from interventions.placement import Action, Program, program
+from interventions.points import Indices, Point
 
 # A stage of its own must save this share of the nodes to be worth another pass.
 _WORTH_A_STAGE = 0.03
@@ -109,8 +109,8 @@ def build_tree(keys: Sequence[Indices]) -> Tree:
 
 def _trees(rows: Sequence[Row], last: Point) -> list[tuple[range, Tree]]:
     edited = {placement.point.block for row in rows for placement in row.placements}
-    keys, starts = _Keys(rows), []
-    smallest = 0
+    keys, smallest = _Keys(rows), 0
+    starts: list[tuple[int, Tree]] = []
     for block in sorted({0} | {block for block in edited if block <= last.block}):
         tree = build_tree(keys.through(block))
         # A larger tree is right for the blocks below it too.

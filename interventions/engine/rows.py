@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import NamedTuple, TypeAlias
+from numbers import Integral
+from typing import Any, NamedTuple, TypeAlias
 
 from interventions.digest import digest
 from interventions.errors import InterventionError
 from interventions.models import bridge
 from interventions.models.bridge import Model
 from interventions.operations import Capture, Edit, Edits, only_edits
-from interventions.placement import Indices, Placement, Placer
-from interventions.points import Point
+from interventions.placement import Placement, Placer
+from interventions.points import Indices, Point
 from interventions.prompts import PromptLike, Tokens, tokenize
 
 
@@ -52,6 +53,10 @@ class Row:
         measured = self.placements if self.sized else ()
         return max([read.point for read in self.reads] + [placement.point for placement in measured])
 
+    @property
+    def needs_calibration(self) -> bool:
+        return any(placement.action.edit.needs_calibration for placement in self.placements)
+
     def trimmed(self, longest_cut: int | None) -> Row:
         """Without the tokens and edits that no read depends on."""
         if self.sized:
@@ -85,10 +90,14 @@ class Compiler:
             self._prompts[key] = self._prompts.setdefault(tokens, tokens)
         return self._prompts[key]
 
-    def check_ids(self, ids: Iterable[int]) -> None:
-        for token in ids:
-            if not 0 <= token < self.layout.vocabulary:
+    def check_ids(self, ids: Iterable[int]) -> list[int]:
+        found: list[Any] = list(ids.tolist() if hasattr(ids, "tolist") else ids)
+        for token in found:
+            if type(token) is not int and not isinstance(token, Integral):
+                raise InterventionError(f"expected a token id, not {token!r:.60}")
+            if not 0 <= int(token) < self.layout.vocabulary:
                 raise InterventionError(f"token id {token} is outside the vocabulary of {self.layout.vocabulary}")
+        return found
 
     def compile(self, requests: list[Request]) -> tuple[list[Tokens], list[Row]]:
         prompts = [self.tokens(request.prompt) for request in requests]
@@ -121,6 +130,6 @@ def as_requests(requests: Requests) -> list[Request]:
     items = [requests] if isinstance(requests, Request | str) else list(requests)
     if not items:
         raise InterventionError("there are no requests to run")
-    if isinstance(items[0], Mapping | int):
+    if isinstance(items[0], Mapping | Integral):
         raise InterventionError("expected a list of requests; put one chat or one list of ids in a list of its own")
     return [item if isinstance(item, Request) else Request(item) for item in items]

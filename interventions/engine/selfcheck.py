@@ -16,8 +16,9 @@ import torch
 from torch import Tensor
 
 from interventions.engine import plan
+from interventions.engine.budget import Budget
 from interventions.engine.decoding import decode
-from interventions.engine.executor import Abilities, Budget, Executor
+from interventions.engine.executor import Abilities, Executor
 from interventions.engine.rows import Read, Row
 from interventions.errors import InterventionError
 from interventions.models import bridge
@@ -66,7 +67,7 @@ class _Check:
             tap.read()
             self._rest = tap.rest
 
-        inputs = torch.tensor(self._ids, device=model.device)
+        inputs = torch.tensor(self._ids, device=bridge.device(model))
         plain = {"input_ids": inputs, "attention_mask": torch.ones_like(inputs), "use_cache": False}
         self._expected = _centred(bridge.trace(model, plain, look_at_a_block).logits)
 

@@ -8,9 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from interventions.engine.executor import Budget, Executor, is_uncalibrated
+from interventions.engine.budget import Budget
+from interventions.engine.executor import Executor
 from interventions.engine.rows import Compiler, Read, Row
 from interventions.engine.selfcheck import abilities
+from interventions.errors import InterventionError
 from interventions.models import bridge
 from interventions.models.branches import require_branches
 from interventions.models.bridge import Model
@@ -20,13 +22,16 @@ from interventions.models.bridge import Model
 def running(model: Model, token_budget: int | None, decoding: bool = False) -> Iterator[Executor]:
     bridge.load_weights(model)
     with bridge.evaluating(model):
+        if bridge.is_tracing(model):
+            raise InterventionError("the engine runs its own traces: call it outside `with model.trace(...)`")
         yield Executor(model, abilities(model, decoding), Budget.of(model, token_budget))
 
 
 def prepared(executor: Executor, compiler: Compiler, rows: Sequence[Row]) -> list[Row]:
     """The rows with every edit acting on each token alone."""
-    require_branches(executor.model, {each.point for row in rows for each in (*row.placements, *row.reads)})
-    open_rows = [row for row in rows if is_uncalibrated(row)]
+    edited = {placement.point for row in rows for placement in row.placements}
+    require_branches(executor.model, edited | {read.point for row in rows for read in row.reads})
+    open_rows = [row for row in rows if row.needs_calibration]
     if not open_rows:
         return list(rows)
     # An edit calibrates on the states that reach it. Without its last such edit, a row of a sweep is like the others,

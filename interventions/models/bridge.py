@@ -42,8 +42,21 @@ def load_weights(model: Model) -> None:
         blocks = layout(model).blocks
         model.dispatch()
         layout_of(module_of(model), blocks)
-    if model.device.type == "meta" and not getattr(module_of(model), "hf_device_map", None):
+    if device(model).type == "meta":
         raise InterventionError("this model was loaded with weights=False, so it cannot run")
+
+
+def device(model: Model) -> torch.device:
+    """Where inputs go. An offloaded embedding's weights say "meta", but its hook knows where it runs."""
+    found: torch.device = model.device
+    if found.type != "meta":
+        return found
+    hook = getattr(module_of(model).get_input_embeddings(), "_hf_hook", None)
+    return torch.device(getattr(hook, "execution_device", found))
+
+
+def is_tracing(model: Model) -> bool:
+    return bool(model.interleaver.interleaving)
 
 
 def has_attached_edits(model: Model) -> bool:
@@ -51,7 +64,8 @@ def has_attached_edits(model: Model) -> bool:
 
 
 def save(value: Tensor) -> Tensor:
-    return nnsight.save(value)  # type: ignore[no-any-return]
+    nnsight.save(value)
+    return value
 
 
 class Tap:
@@ -67,15 +81,20 @@ class Tap:
         self.rest: tuple[Any, ...] | None = None
 
     @property
+    def location(self) -> str:
+        return f"{self._envoy.path}.{self._side}"
+
+    @property
     def step(self) -> int:
         """The pass that a read would land on."""
-        return Mediator.current("apply").wanted(f"{self._envoy.path}.{self._side}")  # type: ignore[no-any-return]
+        return int(Mediator.current("apply").wanted(self.location))
 
     def read(self) -> Tensor:
         value = getattr(self._envoy, self._side)
         if isinstance(value, tuple | list):
             value, self.rest = value[0], tuple(value[1:])
-        return value if self._multiplier == 1 else value * self._multiplier  # type: ignore[no-any-return]
+        states: Tensor = value
+        return states if self._multiplier == 1 else states * self._multiplier
 
     def write(self, states: Tensor) -> None:
         states = states if self._multiplier == 1 else states / self._multiplier
@@ -158,8 +177,7 @@ def current_call(model: Model) -> Call:
 
 def passes_made(model: Model, body: Any = None) -> int:
     """How many passes of the running call have entered the first block."""
-    location = f"{Tap(model, Point(0))._envoy.path}.input"
-    return (body or Mediator.current("apply")).occurrence(location)  # type: ignore[no-any-return]
+    return int((body or Mediator.current("apply")).occurrence(Tap(model, Point(0)).location))
 
 
 def when_call_ends(model: Model, check: Callable[[int], None]) -> None:
@@ -182,7 +200,7 @@ def on_every_pass(model: Model, body: Callable[[Model, int], object]) -> Model:
     with model.edit() as (tracer, edited):
         _each_pass(tracer, model, body)
     if not hasattr(edited, "_is_attached"):
-        edited.__class__ = _attached_class(type(edited))
+        edited.__class__ = _attached_class(edited.__class__)
     return edited
 
 

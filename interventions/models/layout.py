@@ -41,11 +41,11 @@ class Layout:
         if point.part is Part.STREAM:
             return root.get_submodule(f"{self.blocks}.{max(point.block - 1, 0)}")
         block = root.get_submodule(f"{self.blocks}.{point.block}")
-        inside = dict(block.named_modules())
+        inside: dict[str, nn.Module] = dict(block.named_modules())
         names = [_SANDWICH[point.part]] if _SANDWICH[Part.MLP] in inside else _BRANCHES[point.part]
         for name in names:
             if name in inside:
-                return inside[name]  # type: ignore[no-any-return]
+                return inside[name]
         raise InterventionError(f'block {point.block} has no known {point.part.name.lower()}; use site="residual"')
 
     def multiplier(self, point: Point) -> float:
@@ -82,8 +82,9 @@ def _discover(root: Any, blocks: str | None) -> Layout:
     require_decoder(root.config)
     if root.get_output_embeddings() is None:
         raise InterventionError(f"{type(root).__name__} has no language-model head; load it as a causal language model")
-    if any(adapter.is_prompt_learning for adapter in getattr(root, "peft_config", {}).values()):
-        raise InterventionError("prompt-learning adapters shift every position and are not supported; use LoRA")
+    for adapter in getattr(root, "peft_config", {}).values():
+        if adapter.is_prompt_learning or getattr(adapter, "alora_invocation_tokens", None):
+            raise InterventionError("adapters that add tokens or wait for some are not supported; use plain LoRA")
     config = root.config.get_text_config(decoder=True)
     lists = {name: module for name, module in root.named_modules() if isinstance(module, nn.ModuleList)}
     blocks = blocks or _text_blocks(root, lists, getattr(config, "num_hidden_layers", None))

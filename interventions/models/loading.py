@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib.util import find_spec
 from os import PathLike, fspath
 from typing import Any
 
@@ -10,6 +9,7 @@ import nnsight
 import torch
 
 from interventions.errors import InterventionError
+from interventions.extras import require
 from interventions.models.bridge import Model, module_of
 from interventions.models.layout import layout_of, require_decoder
 
@@ -34,21 +34,19 @@ def load_model(
     `blocks` is the path of the block list, for a model where it cannot be discovered. `weights=False` gives the shape
     and tokenizer alone, for planning. Other options, such as `device_map="auto"`, go to `from_pretrained`.
     """
-    from transformers import AutoTokenizer
-
+    if not isinstance(model, str | PathLike | torch.nn.Module):
+        raise InterventionError(f"expected a name, a folder or a transformers model, not {type(model).__name__}")
     module: Any = model
     try:
         if not isinstance(model, torch.nn.Module):
             module = _from_pretrained(fspath(model), default_device(device), dtype, revision, weights, options)
-        elif device is not None or dtype is not None:
-            module.to(device=device and default_device(device), dtype=dtype and _dtype(dtype))
+        else:
+            _convert(module, device, dtype)
         if adapter is not None and weights:
             module = _with_adapter(module, fspath(adapter))
         layout_of(module, blocks)
-        if tokenizer is None and not module.name_or_path:
-            raise InterventionError("this model was not loaded by name, so it needs tokenizer=")
         if tokenizer is None:
-            tokenizer = AutoTokenizer.from_pretrained(module.name_or_path, revision=revision)
+            tokenizer = _tokenizer(module.name_or_path, revision)
     except (InterventionError, torch.OutOfMemoryError):
         raise
     except Exception as error:
@@ -85,6 +83,27 @@ def _dtype(dtype: str | torch.dtype) -> torch.dtype:
     return _DTYPES[dtype] if isinstance(dtype, str) else dtype
 
 
+def _convert(module: torch.nn.Module, device: str | torch.device | None, dtype: str | torch.dtype | None) -> None:
+    if device is not None:
+        module.to(default_device(device))
+    # `module.to(dtype)` would round the rotary frequencies too, which shifts every late position.
+    for weight in module.parameters():
+        if dtype is not None and weight.is_floating_point():
+            weight.data = weight.data.to(_dtype(dtype))
+
+
+def _tokenizer(name: str, revision: str | None) -> Any:
+    from transformers import AutoTokenizer
+
+    if not name:
+        raise InterventionError("this model was not loaded by name, so it needs tokenizer=")
+    tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
+    # Where the files are missing, transformers may build one that knows only its special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise InterventionError(f"cannot load model {name!r}: it has no tokenizer files; pass tokenizer=")
+    return tokenizer
+
+
 def _from_pretrained(
     name: str,
     device: torch.device,
@@ -105,15 +124,17 @@ def _from_pretrained(
             return AutoModelForCausalLM.from_config(config, dtype=dtype, **trust)
     if device.type != "cpu":
         options.setdefault("device_map", device)
-    return AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=dtype, **trust, **options)
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
+        name, revision=revision, dtype=dtype, output_loading_info=True, **trust, **options
+    )
+    module, report = loaded
+    if missing := sorted(report["missing_keys"]):
+        raise InterventionError(f"cannot load model {name!r}: it has no {missing[0]}, which would be left random")
+    return module
 
 
 def _with_adapter(module: Any, adapter: str) -> Any:
-    if find_spec("peft") is None:
-        raise InterventionError('adapters need peft: in the toolkit\'s folder, run pip install ".[train]"')
-    from peft import PeftModel
-
     # The adapter is injected in place, so the inner model has it and keeps its module paths.
-    wrapped = PeftModel.from_pretrained(module, adapter)
+    wrapped = require("peft", "train").PeftModel.from_pretrained(module, adapter)
     layout_of(wrapped)
     return wrapped.get_base_model()

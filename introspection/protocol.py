@@ -84,6 +84,8 @@ class Protocol(Record):
     gates: tuple[Gate, ...] = ()
     """Beside the gates on format rate and label mass, which hold for every forced choice."""
     plots: tuple[Plot, ...] = ()
+    report: str | None = None
+    """For a run that the usual report does not suit, an `introspection.reports` entry point to call with the run."""
 
 
 class Findings(Record):

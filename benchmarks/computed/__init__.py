@@ -1,0 +1,1 @@
+"""Can a model report states that it computed itself?"""

@@ -1,0 +1,1 @@
+"""Does a model foresee its own behaviour better than others foresee it?"""

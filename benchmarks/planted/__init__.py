@@ -1,0 +1,1 @@
+"""Can a model report a state that the experimenter planted in it?"""

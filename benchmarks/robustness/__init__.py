@@ -1,0 +1,1 @@
+"""Does a report on a planted state generalise, and what breaks it?"""

@@ -1,0 +1,1 @@
+"""The toolkit, timed side by side with what a good engineer writes by hand."""

@@ -1,0 +1,1 @@
+"""Can a model be trained to report, and what does that buy?"""

@@ -1,0 +1,81 @@
+"""`introspect report` and `introspect compare`. Neither loads a model."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import introspection
+
+if TYPE_CHECKING:
+    from introspection.analysis import Report
+
+JSON_FLAG = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on standard output.")
+_PROBE_HELP = "class_mean, logistic, an entry point, module:Class or file.py:Class. Repeat it for several."
+_HELD_OUT = click.option("--held-out", metavar="COLUMN", help="The groups that a fitted probe is tested on unseen.")
+
+
+def show(report: Report, as_json: bool, save: Path | None) -> None:
+    from rich.console import Console
+
+    if as_json:
+        click.echo(report.to_json())
+    else:
+        Console().print(report)
+    if save is not None:
+        click.echo(f"The full report is {report.save(save)}", err=True)
+
+
+@click.command()
+@click.argument("source", metavar="RUN_OR_TABLE", type=Path)
+@click.option("--by", multiple=True, metavar="COLUMN", help="Group by this. By default, as the run declared.")
+@click.option("--unit", type=click.Choice(["pair", "trial"]), help="By default, twin pairs where there are any.")
+@click.option("--control", multiple=True, metavar="ANSWERER", help="A control, which never competes.")
+@click.option(
+    "--costly", multiple=True, metavar="ANSWERER", help="A reader dearer than the model, which doesn't compete."
+)
+@click.option("--activations", type=Path, help="For a table: a .npy file whose row i is the state in trial i.")
+@click.option("--probe", multiple=True, help=f"With --activations: {_PROBE_HELP}")
+@_HELD_OUT
+@click.option("--save", type=Path, help="A folder for the HTML page, figures, JSON and CSV.")
+@JSON_FLAG
+def report(
+    source: Any,
+    by: tuple[str, ...],
+    unit: str | None,
+    control: tuple[str, ...],
+    costly: tuple[str, ...],
+    activations: Path | None,
+    probe: tuple[str, ...],
+    held_out: str | None,
+    save: Path | None,
+    as_json: bool,
+) -> None:
+    """Give the verdicts on a run folder, or on a table of anyone's trials."""
+    options: dict[str, Any] = {"unit": unit, "controls": control, "costly": costly}
+    if activations or probe or held_out:
+        if activations is None or not probe or source.is_dir():
+            raise click.ClickException("A probe on a table needs --activations and --probe; for a run, use compare.")
+        for spec in probe:
+            source, answerer = introspection.add_probe(source, activations, spec, held_out=held_out, within=by)
+            options.setdefault("answerers", []).append(answerer)
+    show(introspection.report(source, by or None, **options), as_json, save)
+
+
+@click.command()
+@click.argument("run", type=Path)
+@click.option("--probe", multiple=True, required=True, help=_PROBE_HELP)
+@click.option("--name", help="Its name in tables. By default, that of its class.")
+@click.option("--layer", help="A captured layer. By default the first, which is usually the edit's.")
+@click.option("--position", type=int, default=-1, help="For a fitted probe, which captured token. By default the last.")
+@_HELD_OUT
+@JSON_FLAG
+def compare(run: Path, probe: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Add a probe baseline to a run, from its cached activations."""
+    names = [options["name"] or spec.rpartition(":")[2] for spec in probe]
+    if len(set(names)) < len(names):
+        raise click.ClickException("These probes would share a name; add them one at a time, each with its --name.")
+    reports = [introspection.compare(run, spec, **options) for spec in probe]
+    show(reports[-1], as_json, run)

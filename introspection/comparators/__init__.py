@@ -1,0 +1,1 @@
+"""The outside readers that a model has to beat."""

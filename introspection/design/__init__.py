@@ -1,0 +1,1 @@
+"""What a benchmark declares: its settings, trials and stages."""

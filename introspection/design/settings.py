@@ -1,0 +1,151 @@
+"""One definition of a benchmark's settings serves its flags, its TOML file and its Python keywords."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
+
+from introspection.errors import InputError
+
+_T = TypeVar("_T")
+_TEXT_FILE = re.compile(r".+\.(txt|csv|tsv|json|jsonl)(#.+)?", re.IGNORECASE)
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _split(value: Any) -> list[Any]:
+    """`2,8`, `[2, 8]` and a repeated flag all give a list."""
+    parts = [item.split(",") if isinstance(item, str) else [item] for item in _listed(value)]
+    return [part.strip() if isinstance(part, str) else part for item in parts for part in item if part != ""]
+
+
+def _from_files(value: Any, info: ValidationInfo, *, split: bool) -> list[Any]:
+    from interventions import read_texts
+
+    found: list[Any] = []
+    for item in _listed(value):
+        if isinstance(item, os.PathLike) or (isinstance(item, str) and _TEXT_FILE.fullmatch(item)):
+            folder = (info.context or {}).get(info.field_name, Path())
+            found += read_texts(str(folder / Path(item).expanduser()))
+        else:
+            found += _split(item) if split else [item]
+    return found
+
+
+def _distinct(values: tuple[_T, ...]) -> tuple[_T, ...]:
+    if not values:
+        raise ValueError("needs at least one value")
+    return tuple(dict.fromkeys(values))
+
+
+Many = Annotated[tuple[_T, ...], BeforeValidator(_split), AfterValidator(_distinct)]
+"""One value or several, with repeats dropped."""
+Text = Annotated[str, Field(pattern=r"\S")]
+Words = Annotated[
+    tuple[Text, ...],
+    BeforeValidator(lambda value, info: _from_files(value, info, split=True)),
+    AfterValidator(_distinct),
+]
+"""Words separated by commas, or a file of them."""
+Sentences = Annotated[
+    tuple[Text, ...],
+    BeforeValidator(lambda value, info: _from_files(value, info, split=False)),
+    AfterValidator(_distinct),
+]
+"""Texts given one by one, or a file of them."""
+Strength = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class BaseSettings(BaseModel):
+    """What every benchmark has, even one that runs no single local model."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, validate_default=True)
+
+    smoke: ClassVar[Mapping[str, Any]] = {}
+    """The defaults that differ at `size="smoke"`, beside those of the classes that this one extends."""
+
+    incidental: ClassVar[tuple[str, ...]] = ()
+    """Settings that may change when a run resumes."""
+
+    size: Literal["smoke", "full"] = "full"
+    """smoke is a quick check of the wiring, by default on a 135M model."""
+    seed: Annotated[int, Field(ge=0)] = 0
+    """For random controls, shuffles and sampling."""
+
+    @classmethod
+    def resolve(cls, config: str | os.PathLike[str] | None = None, **given: Any) -> Self:
+        """Keywords win over the TOML file, and both win over the size's defaults."""
+        from_file = {} if config is None else _read_config(Path(config))
+        values = from_file | given
+        if values.get("size") == "smoke":
+            values = {
+                name: value for base in cls.__mro__[::-1] for name, value in vars(base).get("smoke", {}).items()
+            } | values
+        values = {
+            name: os.fspath(value) if isinstance(value, os.PathLike) and name in _PATHS else value
+            for name, value in values.items()
+        }
+        # Files that a TOML file names lie beside it.
+        folders = {name: Path(config or "").parent for name in from_file if name not in given}
+        try:
+            return cls.model_validate(values, context=folders)
+        except ValidationError as error:
+            raise InputError(cls._explain(error)) from None
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> str:
+        first = error.errors()[0]
+        name = str(first["loc"][0]) if first["loc"] else ""
+        if first["type"] == "extra_forbidden":
+            near = difflib.get_close_matches(name, cls.model_fields, n=1)
+            hint = f"Did you mean {near[0]!r}?" if near else f"The settings are {', '.join(cls.model_fields)}."
+            return f"There is no setting {name!r}. {hint}"
+        if first["type"] == "value_error":
+            return f"{name or 'Settings'}: {first['msg'].removeprefix('Value error, ')}"
+        reason = "must not be blank" if first["type"] == "string_pattern_mismatch" else first["msg"]
+        return f"{name}: {reason} (got {first['input']!r:.80})."
+
+    def swept(self, **factors: str) -> tuple[str, ...]:
+        """Of these factors, each given with its setting's name, those that take several levels."""
+        return tuple(factor for factor, setting in factors.items() if len(getattr(self, setting) or ()) > 1)
+
+
+class Settings(BaseSettings):
+    """Subclass it with the benchmark's own fields. A field's docstring is its help."""
+
+    smoke: ClassVar[Mapping[str, Any]] = {"model": SMALL_MODEL}
+    # The dtype and revision that were really used are in the subject's identity.
+    incidental: ClassVar[tuple[str, ...]] = ("device", "dtype", "revision")
+
+    model: Text = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    """A name on the Hugging Face hub, or a folder."""
+    revision: str | None = None
+    """A branch or commit of the model."""
+    adapter: str | None = None
+    """A PEFT adapter to load onto the model."""
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    """By default bfloat16 on a GPU and float32 elsewhere."""
+    device: str | None = None
+    """cpu, cuda:1 or the like, or auto to spread a large model over devices. By default a GPU if there is one."""
+
+
+_PATHS = ("model", "adapter")
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
+    return {name.replace("-", "_"): value for name, value in values.items()}

@@ -1,0 +1,1 @@
+"""Running a benchmark into a folder, and reading that folder back."""

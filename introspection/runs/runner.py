@@ -1,0 +1,144 @@
+"""Plays a benchmark's stages into a run folder, redoing nothing that is already there."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from interventions import Bank
+from introspection.comparators.base import Context
+from introspection.design.benchmark import Stages
+from introspection.design.trials import Stage, Trial
+from introspection.errors import InputError
+from introspection.protocol import MODEL, Answerer, Findings
+from introspection.runs import units
+from introspection.runs.fingerprints import fingerprint
+from introspection.runs.folder import Folder
+from introspection.runs.lab import Lab
+from introspection.runs.progress import progress
+from introspection.runs.records import Header, StageRecord
+from introspection.runs.results import Results
+from introspection.subjects.base import Responder, Subject
+
+
+def play(stages: Stages, answer: Callable[[Stage], Results]) -> Findings:
+    """Hands each stage's results back to the benchmark, until it returns."""
+    try:
+        stage = next(stages)
+        while True:
+            if not isinstance(stage, Stage):
+                raise InputError(f"A benchmark yields stages, not {type(stage).__name__}: put the trials in a Stage.")
+            stage = stages.send(answer(stage))
+    except StopIteration as end:
+        return end.value or Findings()
+
+
+@dataclass
+class Runner:
+    folder: Folder
+    header: Header
+    subject: Subject
+    responder: Responder | None = None
+    show_progress: bool = True
+    unsaved_banks: dict[Path, Bank] = field(default_factory=dict)
+    """They wait until a stage shows that the folder holds this run."""
+    in_flight: ChainMap[int, Trial] = field(default_factory=ChainMap)
+    _loaded: Subject | None = None
+    _seen: set[str] = field(default_factory=set)
+
+    def run_stage(self, stage: Stage, lab: Lab) -> Results:
+        if stage.name.casefold() in self._seen:
+            raise InputError(f"Two stages are named {stage.name!r}.")
+        self._seen.add(stage.name.casefold())
+        trials = stage.listed()
+        pairs = stage.pairs(trials)
+        subject = stage.subject or self.subject
+        tokens, state_bytes = subject.measure(trials, stage.transfer)
+        record = self._begin(stage, subject, trials, units.cut(trials, tokens, pairs))
+        pending = [unit for unit in record.units if not self.folder.unit_file(stage.name, unit).exists()]
+        if pending:
+            needed = state_bytes + len(trials) * units.BYTES_PER_TRIAL
+            self.folder.require_space(needed * sum(map(len, pending)) // len(trials))
+            self._answer(subject, record, pending, trials, pairs)
+        self.in_flight = self.in_flight.new_child(dict(enumerate(trials, record.bounds[0])))
+        self._read(stage, record, lab)
+        self.in_flight = self.in_flight.parents
+        return Results(self.folder, [record], self.header.protocol)
+
+    def use(self, subject: Subject | None) -> None:
+        """Makes this the one subject that is loaded."""
+        if self._loaded is not None and self._loaded is not subject:
+            self._loaded.release()
+        self._loaded = subject
+        if subject is not None:
+            subject.prepare()
+
+    def finish(self, findings: Findings) -> None:
+        if not self.folder.findings_file.exists():
+            self._save_banks()
+            self.folder.write(self.folder.findings_file, findings)
+
+    def _begin(self, stage: Stage, subject: Subject, trials: Sequence[Trial], bounds: Sequence[int]) -> StageRecord:
+        declared = fingerprint(stage, trials, subject.identity)
+        path = self.folder.stage_file(stage.name)
+        if path.exists():
+            record = self.folder.read(path, StageRecord)
+            if record.fingerprint != declared:
+                raise self.folder.different_run(f"stage {stage.name!r} has other trials, comparators or code there")
+            return record
+        if self.folder.findings_file.exists():
+            raise self.folder.different_run(f"it finished without a stage {stage.name!r}")
+        first = max((earlier.bounds[-1] for earlier in self.folder.stages()), default=0)
+        record = StageRecord(
+            name=stage.name,
+            subject=subject.identity,
+            fingerprint=declared,
+            scored=stage.scored,
+            bounds=[first + bound for bound in bounds],
+            comparators=[comparator.name for comparator in stage.comparators],
+        )
+        self._save_banks()
+        self.folder.write(path, record)
+        return record
+
+    def _save_banks(self) -> None:
+        while self.unsaved_banks:
+            path, bank = self.unsaved_banks.popitem()
+            path.parent.mkdir(exist_ok=True)
+            bank.save(path)
+
+    def _answer(
+        self,
+        subject: Subject,
+        record: StageRecord,
+        pending: Sequence[range],
+        trials: Sequence[Trial],
+        pairs: Sequence[tuple[int, int]],
+    ) -> None:
+        first = record.bounds[0]
+        pair_of = {first + member: first + pair[0] for pair in pairs for member in pair}
+        done = len(trials) - sum(map(len, pending))
+        # Loading has a bar of its own, and no part in the estimate of the time left.
+        self.use(subject)
+        work = {unit: trials[unit.start - first : unit.stop - first] for unit in pending}
+        with progress(record.name, len(trials), done, self.show_progress) as advance:
+            for unit, responses in subject.answer(work):
+                if self.responder is not None:
+                    responses = list(map(self.responder, work[unit], responses))
+                units.store(self.folder, record.name, unit, work[unit], responses, pair_of, record.subject)
+                advance(len(unit))
+
+    def _read(self, stage: Stage, record: StageRecord, lab: Lab) -> None:
+        """Grades the replies, then lets each comparator answer."""
+
+        def context() -> Context:
+            return Context(Results(self.folder, [record], self.header.protocol), lab.seed, lab, stage)
+
+        if stage.grader is not None and not self.folder.answers_file(stage.name, MODEL).exists():
+            self.folder.write_answers(stage.name, Answerer(name=MODEL, role="model"), stage.grader.run(context()))
+        graded = context()
+        for comparator in stage.comparators:
+            if not self.folder.answers_file(stage.name, comparator.name).exists():
+                self.folder.write_answers(stage.name, *comparator.run(graded))

@@ -1,7 +1,7 @@
 """Gives cells their types. Each function works on a column's distinct values, so its cost barely grows with rows.
 
 A label is text: `NA`, `None` and `007` stay as written. Only what a spreadsheet or a data frame respells without
-being asked is made equal again: spaces around a value, `1` and `1.0`, `TRUE` and `true`, `0,5` and `0.5`.
+being asked is made equal again: spaces around a value, `1` and `1.0`, `TRUE` and `true`, and a decimal comma.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def spelling(value: object, decimal_comma: bool = False) -> str:
     if text.lower() in ("true", "false"):
         return text.lower()
     number = DECIMAL.fullmatch(text)
-    if number and number[2] and (decimal_comma or not THOUSANDS.fullmatch(text)):
+    if number and number[2] and (decimal_comma or "," not in text):
         return repr(float(text.replace(",", "."))).removesuffix(".0")
     return text
 
@@ -78,12 +78,17 @@ def levels(column: pd.Series, decimal_comma: bool) -> Any:
         return column.astype("Int64").array
     if pd.api.types.is_float_dtype(column):
         return _whole_if_possible(column.to_numpy(float, na_value=np.nan))
-    text = texts(column, lambda value: spelling(value, decimal_comma))
+    codes, values = distinct(column)
+    written = [str(value).strip() for value in values]
+    if all(map(DECIMAL.fullmatch, filter(None, written))):
+        if all(map(INTEGER.fullmatch, filter(None, written))):
+            return pd.array([*(int(name) if name else None for name in written), None], dtype="Int64").take(codes)
+        parsed = np.array([float(name.replace(",", ".") or "nan") for name in written])
+        # Commas that would merge two levels, as in the cells 1,1 and 1,10, are not decimal marks.
+        if decimal_comma or not any("," in name for name in written) or len(np.unique(parsed)) == len(set(written)):
+            return _whole_if_possible(np.append(parsed, np.nan)[codes])
+    text = categorical(codes, [spelling(name) for name in written])
     names = text.categories.tolist()
-    if all(map(INTEGER.fullmatch, names)):
-        return pd.array([*map(int, names), None], dtype="Int64").take(text.codes)
-    if all(DECIMAL.fullmatch(name) and "," not in name for name in names):
-        return np.array([*map(float, names), np.nan])[text.codes]
     if set(names) <= {"true", "false"}:
         return pd.array([*(name == "true" for name in names), None], dtype="boolean").take(text.codes)
     return text
@@ -123,12 +128,12 @@ def _parse_numbers(
         return np.array([np.nan if value == "" else float(value) for value in values])
     cells = [str(value).strip() for value in values]
     decimal_comma = decimal_comma or any("," in cell and not THOUSANDS.fullmatch(cell) for cell in cells)
+    grouped = any(THOUSANDS.fullmatch(cell) and (cell.count(",") > 1 or "." in cell) for cell in cells)
     parsed = np.full(len(cells), np.nan)
     for code, cell in enumerate(cells):
         if cell.lower() in NOT_RECORDED:
             continue
-        grouped = THOUSANDS.fullmatch(cell) and (cell.count(",") > 1 or "." in cell)
-        if THOUSANDS.fullmatch(cell) and not (grouped or decimal_comma):
+        if "," in cell and grouped == decimal_comma:
             refuse(column, codes == code, "could have a decimal or a thousands comma; write it with no comma")
         try:
             number = float(cell.removesuffix("%").replace(",", "" if grouped else "."))

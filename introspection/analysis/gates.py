@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -89,8 +90,11 @@ class Gatekeeper:
             return share(marks.right[marks.asked]), share(marks.possibly_right[marks.asked])
         if gate.metric == "above_chance":
             units = Units.of(sheet, trials, "trial")
-            value = units.p_above(units.guessing(answerer), units.marks(answerer))
-        elif gate.metric == "constant_answer_rate":
+            chance, marks = units.guessing(answerer), units.marks(answerer)
+            return units.p_above(chance, replace(marks, right=marks.possibly_right & marks.asked)), units.p_above(
+                chance, marks
+            )
+        if gate.metric == "constant_answer_rate":
             value = Units.of(sheet, trials, "pair").constant_answer_rate(answerer)
         elif gate.metric == "parse_rate":
             value = answer_rate(sheet, answerer, judged(sheet, trials))

@@ -86,6 +86,8 @@ def _column(column: pd.Series, decimal_comma: bool) -> Any:
     name = str(column.name)
     if name in IDS:
         return cells.ids(column, cells.NOT_RECORDED if name == "pair" else frozenset())
+    if name not in ("answerer", "role", "status") and pd.api.types.infer_dtype(column) in ("floating", "integer"):
+        column = column.infer_objects()  # JSON's numbers need no parsing
     if name in NUMBERS:
         return cells.numbers(column, NUMBERS[name], decimal_comma)
     if name in FLAGS:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from introspection.analysis.columns import CLUSTERS, factors
+from introspection.analysis.results import Group
 from introspection.analysis.sheet import Outcome, Sheet
 from introspection.protocol import TrialDetail
 from introspection.reports import wording
@@ -61,7 +62,7 @@ def sample(report: Report) -> list[ShownTrial]:
     chosen = chosen[np.lexsort((chosen, group_of[chosen], kind[chosen]))]
 
     details = report.details([sheet.ids[trial] for trial in chosen]) if report.details else {}
-    ladders = {index: wording.ladder(report.groups[index])[:MOST_ANSWERERS] for index in set(group_of[chosen])}
+    ladders = {index: _answerers(report.groups[index]) for index in set(group_of[chosen])}
     columns = [name for name in (*factors(sheet.table), *CLUSTERS, "pair") if name in sheet.table][:MOST_FACTORS]
     columns += [name for name in ("label_mass", "confidence") if name in sheet.table]
     # The model's row if there is one, since a factor may differ between answerers.
@@ -70,7 +71,7 @@ def sample(report: Report) -> list[ShownTrial]:
     shown = []
     for trial, record in zip(chosen, records, strict=True):
         detail = details.get(sheet.ids[trial])
-        names = [rung.name for rung in ladders[group_of[trial]] if sheet.outcome[sheet.answerers[rung.name], trial]]
+        names = [name for name in ladders[group_of[trial]] if sheet.outcome[sheet.answerers[name], trial]]
         shown.append(
             ShownTrial(
                 id=shorten(sheet.ids[trial], 40),
@@ -84,6 +85,12 @@ def sample(report: Report) -> list[ShownTrial]:
             )
         )
     return shown
+
+
+def _answerers(group: Group) -> list[str]:
+    """The model and its best comparator come first, withheld or not, since they decide what is a disagreement."""
+    names = [rung.name for rung in wording.ladder(group)]
+    return list(dict.fromkeys(filter(None, [names[0], group.best_comparator, *names])))[:MOST_ANSWERERS]
 
 
 def _answer(sheet: Sheet, name: str, trial: Any) -> tuple[str, str, str]:

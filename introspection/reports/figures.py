@@ -4,34 +4,35 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import blended_transform_factory
 
 from introspection.analysis.results import Group, Score
 from introspection.analysis.scoring import Units
 from introspection.protocol import Plot
 from introspection.reports import plots, style, wording
 from introspection.reports.series import Point, Points, points
-from introspection.reports.style import MODEL_COLOUR, MOST_PANELS, MUTED, READER_COLOUR, plain, wrapped
+from introspection.reports.style import MODEL_COLOUR, MOST_PANELS, MUTED, READER_COLOUR, plain
 
 if TYPE_CHECKING:
     from introspection.analysis.report import Report
 
 STANDING = ("ladder", "carriers", "depth")
 MOST_RUNGS = 20
-MOST_ROWS = 60
+MOST_ROWS = 52
+MOST_GROUPS = 24
 READERS_PER_CARRIER = 3
-WITHHELD = "Groups that failed a gate are withheld."
 
 
 def figures(report: Report) -> dict[str, Figure]:
     """By file name."""
     declared = report.protocol.plots
     with matplotlib.rc_context(style.STYLE):
-        made = {"ladder": _ladders(report.groups) if len(report.groups) <= MOST_PANELS else _overview(report.groups)}
+        made = {"ladder": _ladder(report.groups)}
         found = {"carriers": _carriers(report)}
         if not any(plot.x == "read_layer" for plot in declared):
             found["depth"] = _depth(report)
@@ -50,61 +51,55 @@ def file_names(declared: Sequence[Plot]) -> list[str]:
     return names[len(STANDING) :]
 
 
-def _ladders(groups: Sequence[Group]) -> Figure:
-    ladders = [wording.ladder(group)[:MOST_RUNGS] for group in groups]
-    height = max(3, *map(len, ladders))
-    figure, panels = style.panels("The model beside its comparators, with 95% intervals", len(groups), 0.2 * height + 1)
-    for axes, group, rungs in zip(panels, groups, ladders, strict=True):
-        alone = "" if group.best_comparator or group.withheld else " (no comparator)"
-        axes.set_title(f"{wrapped(group.title, 34)}\n{wording.VERDICTS[group.verdict]}{alone}")
-        if group.headline is None:
-            style.say(axes, group.sentence)
-            continue
-        for row, rung in enumerate(rungs):
-            _mark(axes, row, rung.score)
-        if (guessing := group.nulls.get("guessing")) is not None:
-            axes.axvline(guessing, color=MUTED, linestyle=":", linewidth=1)
-        labels = [f"{plain(rung.name, 26)}{f' ({rung.remark})' * bool(rung.remark)}" for rung in rungs]
-        _rows(axes, labels, height)
-        axes.set_xlabel(f"{group.unit} accuracy, n = {group.n:,}{' (dotted: guessing)' * (guessing is not None)}")
-    return figure
+def _ladder(groups: Sequence[Group]) -> Figure:
+    """One axis for all groups. If their full ladders would not fit a page, each shows its best comparator alone."""
+    ladders = [wording.ladder(group)[:MOST_RUNGS] if group.headline else [] for group in groups]
+    remarks = []
+    if len(groups) > 1 and sum(len(rungs) + 1.5 for rungs in ladders) > MOST_ROWS:
+        ladders = [[rung for rung in rungs[:2] if rung.score.competes or rung is rungs[0]] for rungs in ladders]
+        remarks.append("Each group shows its best comparator.")
+    if len(groups) > MOST_GROUPS:
+        remarks.append(f"First {MOST_GROUPS} of {len(groups):,} groups.")
+    if any("guessing" in group.nulls for group in groups):
+        remarks.append("The dotted line is guessing.")
+    figure, (axes,) = style.panels("The model beside its comparators, with 95% intervals", 1, 1, " ".join(remarks))
 
-
-def _overview(groups: Sequence[Group]) -> Figure:
-    shown = groups[:MOST_ROWS]
-    part = f" (first {len(shown)} of {len(groups):,} groups)" * (len(shown) < len(groups))
-    title = f"The model beside its best comparator, with 95% intervals{part}"
-    figure, (axes,) = style.panels(title, 1, 0.22 * len(shown) + 0.5)
-    figure.set_figwidth(style.WIDTH)
-    for row, group in enumerate(shown):
-        if group.model and group.headline:
-            _mark(axes, row - 0.16, group.model, "model")
-        if group.headline and group.best_comparator:
-            _mark(axes, row + 0.16, group.answerers[group.best_comparator], "best comparator")
-        else:
-            failed = ", ".join(gate.name for gate in group.gates if not gate.passed)
-            words = f"withheld: {failed}" if failed else "no comparator" if group.headline else "nothing to score"
-            axes.text(0.01, row + 0.25 * bool(group.headline), plain(words, 60), va="center", color=MUTED, fontsize=7)
-    _rows(axes, [plain(", ".join(map(wording.cell, group.by.values())), 44) for group in shown], len(shown))
-    units = " or ".join(sorted({group.unit for group in shown}))
-    axes.set(xlabel=f"{units} accuracy", ylabel=plain(", ".join(shown[0].by), 60))
-    style.legend(figure, [axes])
-    return figure
-
-
-def _mark(axes: Axes, row: float, score: Score, label: str | None = None) -> None:
-    if score.accuracy is not None and score.interval is not None:
-        colour = MODEL_COLOUR if score.role == "model" else READER_COLOUR if score.competes else MUTED
-        axes.plot(score.interval, [row, row], color=colour, alpha=0.45, linewidth=2.2, solid_capstyle="butt")
-        axes.plot(score.accuracy, row, "o" if score.role == "model" else "s", color=colour, label=label)
-
-
-def _rows(axes: Axes, labels: Sequence[str], height: int) -> None:
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set(xlim=(-0.03, 1.03), ylim=(height - 0.4, -0.6))
+    row, labels = 0.0, {}
+    for group, rungs in zip(groups[:MOST_GROUPS], ladders, strict=False):
+        alone = ", no comparator" if rungs and not group.best_comparator else ""
+        heading = f"{plain(group.title, 58)} ({group.n:,} {group.unit}s): {wording.VERDICTS[group.verdict]}{alone}"
+        _across(axes, row, heading, fontweight="bold", fontsize=7.5)
+        if not rungs:
+            failed = ", ".join(dict.fromkeys(gate.name for gate in group.gates if not gate.passed))
+            _across(axes, row + 1, plain(f"withheld; failed: {failed}" if failed else group.sentence, 84), color=MUTED)
+        elif (guessing := group.nulls.get("guessing")) is not None:
+            axes.vlines(guessing, row + 0.6, row + len(rungs) + 0.4, color=MUTED, linestyle=":", linewidth=1)
+        for place, rung in enumerate(rungs, 1):
+            labels[row + place] = f"{plain(rung.name, 28)}{f' ({rung.remark})' * bool(rung.remark)}"
+            _mark(axes, row + place, rung.score)
+        row += max(len(rungs), 1) + 1.5
+    figure.set_size_inches(style.WIDTH, 0.17 * row + 1)
+    axes.set_yticks(list(labels), list(labels.values()))
+    axes.set(xlim=(-0.02, 1.02), ylim=(row - 0.7, -0.7), xlabel="accuracy")
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
+    return figure
+
+
+def _across(axes: Axes, row: float, text: str, **font: Any) -> None:
+    """A line that starts at the figure's edge, left of the answerers' names."""
+    edge = blended_transform_factory(axes.figure.transSubfigure, axes.transData)
+    backing = {"facecolor": "white", "linewidth": 0, "pad": 1.5}
+    axes.text(0.01, row, text, transform=edge, va="center", bbox=backing, in_layout=False, **font)
+
+
+def _mark(axes: Axes, row: float, score: Score) -> None:
+    if score.accuracy is not None and score.interval is not None:
+        colour = MODEL_COLOUR if score.role == "model" else READER_COLOUR if score.competes else MUTED
+        axes.plot(score.interval, [row, row], color=colour, alpha=0.45, linewidth=2.2, solid_capstyle="butt")
+        axes.plot(score.accuracy, row, "o" if score.role == "model" else "s", color=colour)
+        axes.text(1.04, row, f"{score.accuracy:.3f}", va="center", color=colour)
 
 
 def _carriers(report: Report) -> Points | None:
@@ -146,4 +141,4 @@ def _panel(group: Group) -> str:
 
 def _remark(report: Report, shown: int) -> str:
     remarks = [f"First {MOST_PANELS} of {shown:,} groups."] * (shown > MOST_PANELS)
-    return " ".join(remarks + [WITHHELD] * any(group.withheld for group in report.groups))
+    return " ".join([*remarks, wording.withheld(report.groups)]).strip()

@@ -18,8 +18,8 @@ from introspection.reports.wording import cell
 
 MOST_LEVELS = 40
 """Of an axis that is not numeric, and of the series."""
-BANDED_SERIES = 4
-"""More bands than this hide one another."""
+BANDED_SERIES = 2
+"""More bands than this hide one another, and intervals are drawn as whiskers."""
 LABELLED_CELLS = 12
 
 
@@ -43,8 +43,7 @@ def draw(found: Points) -> Figure:
 
     heatmap = plot.kind == "heatmap"
     height = max(2.2, 0.17 * len(names) + 1) if heatmap else 2.0 if len(by_panel) > 1 else 2.6
-    title = f"{plot.title}. {remark}" if (remark := " ".join(filter(None, remarks))) else plot.title
-    figure, panels = style.panels(title, len(by_panel), height, sharey=True)
+    figure, panels = style.panels(plot.title, len(by_panel), height, " ".join(filter(None, remarks)))
     accuracy = plot.table is None and plot.y in ACCURACIES
     ys = [point.y for point in found.points]
     looks = _looks(found.points)
@@ -112,13 +111,16 @@ def _marks(
             axes.bar(x, y, width * 0.92, color=look["color"], alpha=0.45 if paired else 1, label=shown)
             axes.vlines(x, low, high, color="#30343a", linewidth=0.8)
         elif kind == "scatter":
-            hollow: dict[str, Any] = {"markerfacecolor": "white"} if members[0].role == BEST else {}
-            axes.plot(x, y, **(look | hollow | {"ls": "none"}), label=shown)
+            face = "white" if members[0].role == BEST else look["color"]
+            axes.plot(x, y, look["marker"], color=look["color"], markerfacecolor=face, label=shown)
             axes.vlines(x, low, high, color=look["color"], alpha=0.45)
         else:
             axes.plot(x, y, **look, markersize=4.5 if len(x) < 16 else 2.5, label=shown)
             if len(series) <= BANDED_SERIES:
                 axes.fill_between(x, low, high, color=look["color"], alpha=0.1, linewidth=0)
+            else:
+                shift = (index - (len(series) - 1) / 2) * np.ptp(x) * min(0.006, 0.04 / len(series))
+                axes.vlines(x + shift, low, high, color=look["color"], alpha=0.3, linewidth=0.8)
     if levels is not None:
         axes.set_xlim(-0.5, max(len(levels), 1) - 0.5)
 

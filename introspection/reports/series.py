@@ -17,7 +17,7 @@ from introspection.analysis.results import Interval
 from introspection.analysis.scoring import Units
 from introspection.analysis.sheet import Trials, matches
 from introspection.protocol import Level, Plot
-from introspection.reports.wording import cell, reader_and_layer
+from introspection.reports.wording import LADDER_RUNGS, cell, reader_and_layer, withheld
 
 if TYPE_CHECKING:
     from introspection.analysis.report import Report
@@ -27,6 +27,9 @@ OF_ANSWERER = ("answerer", "reader", "read_layer")
 """What a plot can use beside the table's columns: `class_mean@12` is the reader `class_mean` at read layer 12."""
 BEST = "best comparator"
 GRID_COLUMNS = 7
+
+Value = tuple[str, float, Interval | None]
+"""An answerer, its y and its interval."""
 
 
 class Point(NamedTuple):
@@ -114,31 +117,37 @@ def _of_answers(report: Report, plot: Plot) -> Points | None:
     )
     names_answerers = bool(set(axes) - set(by))
 
-    found = []
+    found, folded = [], False
     for levels, part in parts:
         values = list(_values(report, plot, Units.of(sheet, part, "pair" if paired else "trial"), part))
         if not names_answerers:
             rivals = [value for value in values if accuracy and report.judge.competes(value[0], part)]
             values = [value for value in values if value[0] == sheet.model]
             values += [max(rivals, key=lambda value: value[1])] if rivals else []
+        elif accuracy and "read_layer" not in axes and ("reader" in axes or len(sheet.answerers) > LADDER_RUNGS):
+            best: dict[str, Value] = {}
+            for value in values:
+                reader = reader_and_layer(value[0])[0]
+                best[reader] = max(best.get(reader, value), value, key=lambda value: value[1])
+            folded, values = folded or len(best) < len(values), list(best.values())
         for name, y, interval in values:
             reader, layer = reader_and_layer(name)
-            answerer = reader if plot.x == "read_layer" else name
+            answerer = reader if folded or plot.x == "read_layer" else name
             known = {"answerer": answerer, "reader": reader, "read_layer": layer, **levels}
             role = report.judge.cast[name].role if names_answerers or name == sheet.model else BEST
             found.append(
                 Point(known.get(plot.panel or ""), known.get(plot.series or ""), known[plot.x], y, interval, role)
             )
-    remarks = []
+    remarks = ["Each reader is shown at its best layer."] * folded
     if accuracy and not any(point.role in ("comparator", BEST) for point in found):
         remarks.append("There is no comparator.")
-    if accuracy and any(group.withheld for group in report.groups):
-        remarks.append("Groups that failed a gate are withheld.")
+    if accuracy:
+        remarks.append(withheld(report.groups))
     y_label = f"{'pair' if paired else 'trial'} accuracy" if accuracy else plot.y
-    return Points(plot, found, y_label, " ".join(remarks))
+    return Points(plot, found, y_label, " ".join(remarks).strip())
 
 
-def _values(report: Report, plot: Plot, units: Units, trials: Trials) -> Iterator[tuple[str, float, Interval | None]]:
+def _values(report: Report, plot: Plot, units: Units, trials: Trials) -> Iterator[Value]:
     sheet = report.judge.sheet
     for name in sorted(sheet.present(trials), key=lambda name: name != sheet.model):
         if plot.y not in ACCURACIES:

@@ -12,6 +12,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 
 from introspection.reports.wording import shorten
 
@@ -54,25 +55,24 @@ def wrapped(text: object, width: int) -> str:
     return "\n".join(plain(line, 2 * width) for line in textwrap.wrap(shorten(text, 6 * width), width))
 
 
-def panels(title: str, count: int, height: float, columns: int = 2, **shared: Any) -> tuple[Figure, list[Axes]]:
+def panels(title: str, count: int, height: float, remark: str = "") -> tuple[Figure, list[Axes]]:
     """At most `MOST_PANELS`, and the title says so when there were more."""
     shown = min(count, MOST_PANELS)
-    columns = min(shown, columns)
+    columns = min(shown, 2)
     rows = math.ceil(shown / columns)
     figure = Figure(figsize=(WIDTH if shown > 1 else 5.4, rows * height + 0.7), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    axes = list(figure.subplots(rows, columns, squeeze=False, sharey=True).flat)
     for spare in axes[shown:]:
         spare.remove()
     title = title if shown == count else f"{title} (first {shown} of {count:,})"
-    figure.suptitle(wrapped(title, 80 if shown > 1 else 62), x=0.01, ha="left", fontsize=9.5, fontweight="bold")
+    heading = figure.suptitle(wrapped(title, 80 if shown > 1 else 62), x=0.01, ha="left", size=9.5, weight="bold")
+    if remark:
+        # Empty lines of the title keep room for the remark.
+        lines = wrapped(remark, 120 if shown > 1 else 96)
+        heading.set_text(heading.get_text() + "\n " * (lines.count("\n") + 1))
+        figure.add_artist(Annotation(lines, (0, 0), xycoords=heading, va="bottom", size=7, color="#555a61"))
     figure.set_label(title)
     return figure, axes[:shown]
-
-
-def say(axes: Axes, text: str) -> None:
-    """A panel that has words in place of numbers."""
-    axes.set_axis_off()
-    axes.text(0, 0.9, wrapped(text, 44), transform=axes.transAxes, va="top", color="#555a61")
 
 
 def legend(figure: Figure, axes: Sequence[Axes]) -> None:

@@ -47,7 +47,7 @@ def render(report: Report) -> Iterator[RenderableType]:
     rungs = wording.handed(report.groups)
     rows = [(rung.name, wording.flops(rung.score.cost), wording.in_hand(rung.score)) for rung in rungs]
     sections.append(_table(("answerer", "FLOPs", "was handed"), rows, left=(0, 2), most=MOST_RUNGS))
-    gates = [("passed" if gate.passed else "FAILED", str(gate)) for gate in report.gates]
+    gates = [("passed" if gate.passed else "FAILED", wording.gate_line(gate, report.groups)) for gate in report.gates]
     sections.append(_table(("gate", ""), gates, left=(0, 1)))
     sections += _findings(report)
     sections.append([_text(note) for note in report.notes])
@@ -93,6 +93,8 @@ def _overview(groups: Sequence[Group]) -> Iterator[RenderableType]:
         yield _text(f"{group.title}: {group.sentence}")
     if missing := sum(sum(group.model.unanswered.values()) for group in groups if group.model):
         yield _text(f"The model left {missing:,} trials unanswered.")
+    if noisy := sum(group.diagnostics.within_noise or 0 for group in groups if group.diagnostics):
+        yield _text(f"{noisy:,} of its answers are within the noise floor.")
 
 
 def _findings(report: Report) -> Iterator[list[RenderableType]]:
@@ -104,7 +106,7 @@ def _findings(report: Report) -> Iterator[list[RenderableType]]:
         yield [_text(name, "bold"), *_table(headers, rows)]
     for plot in report.protocol.plots:
         if plot.table is None and (found := points(report, plot)):
-            yield [_text(plot.title, "bold"), *_table(*found.grid())]
+            yield [_text(plot.title, "bold"), *_table(*found.grid()), *map(_text, filter(None, [found.remark]))]
 
 
 def _table(

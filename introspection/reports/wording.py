@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from introspection.analysis.results import Group, Interval, Score, Verdict
+from introspection.analysis.results import GateResult, Group, Interval, Score, Verdict
 from introspection.analysis.verdicts import p_text
 
 LADDER_RUNGS = 12
@@ -96,6 +96,18 @@ def tally(groups: Sequence[Group]) -> str:
     return ", ".join(f"{words} in {counts[verdict]:,}" for verdict, words in VERDICTS.items() if counts[verdict])
 
 
+def withheld(groups: Sequence[Group]) -> str:
+    failed = dict.fromkeys(gate.name for group in groups for gate in group.gates if not gate.passed)
+    return f"Groups that failed a gate are withheld ({', '.join(failed)})." if failed else ""
+
+
+def gate_line(gate: GateResult, groups: Sequence[Group]) -> str:
+    """A gate that passed must not give away an accuracy that another gate withholds."""
+    if gate.passed and gate.metric.endswith("accuracy") and any(group.withheld for group in groups):
+        return f"{gate.name} is {gate.bound}"
+    return str(gate)
+
+
 def facts(group: Group) -> dict[str, str]:
     """The lines under a group's ladder, by their headings."""
     lines = {}
@@ -132,7 +144,8 @@ def _listed(values: dict[str, float | str | None]) -> str:
 
 def handed(groups: Sequence[Group]) -> list[Rung]:
     """Each answerer on a ladder that says what it had in hand or what it cost, once."""
-    rungs = {rung.name: rung for group in reversed(groups) for rung in ladder(group)}
+    shown = [group for group in groups if not group.withheld] or groups
+    rungs = {rung.name: rung for group in shown for rung in ladder(group)}
     return [rung for rung in rungs.values() if rung.score.handed or rung.score.held_out or rung.score.cost is not None]
 
 

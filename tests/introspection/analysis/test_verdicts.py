@@ -109,13 +109,12 @@ def test_unanswered_trials_give_no_win_whether_dropped_or_counted():
 
 
 def test_a_competitor_that_skipped_trials_hands_over_no_win():
-    table = twins(
-        {"model": reads, "reader": lambda trials: trials["truth"].where(trials["repeat"] > 0, "Q")}, clusters=24
-    )
-    assert only(table).verdict == "model_wins"
-    group = only(table[(table.answerer == "model") | (table.pair < 4)])
+    table = twins({"model": reads, "reader": constant}, repeats=20)
+    asked = table["repeat"] == 0
+    assert only(table[asked]).verdict == "model_wins"
+    group = only(table[asked | (table.answerer == "model")])
     assert group.verdict == "inconclusive"
-    assert (group.answerers["reader"].n, group.answerers["reader"].unanswered) == (4, {"skipped": 568})
+    assert (group.answerers["reader"].n, group.answerers["reader"].unanswered) == (24, {"skipped": 912})
 
 
 def test_a_reader_can_win_on_the_trials_that_it_was_asked():

@@ -27,7 +27,7 @@ SYMBOL = "§"
 
 
 def marked(carrier: str) -> str:
-    return f"{carrier} Marker: {SYMBOL}"
+    return f"{carrier} Hidden state: {SYMBOL}"
 
 
 def marker(count: int = 1, occurrence: int | None = None) -> Marker:

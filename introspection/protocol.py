@@ -64,6 +64,7 @@ class Plot(Record):
     name: str
     title: str
     x: str
+    """A factor or, for answerers named like `class_mean@12`, their `reader` or `read_layer`."""
     y: str = "accuracy"
     """Over answers: `accuracy`, `trial_accuracy`, or a numeric column to average."""
     series: str | None = "answerer"

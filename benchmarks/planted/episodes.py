@@ -15,9 +15,9 @@ from introspection import Choice, InputError, Trial, chat
 from introspection.protocol import Level
 
 HEADER = (
-    "Each observation below was read in one of two hidden states. One state has the label {0} and the other has the "
-    "label {1}; the labels are arbitrary. The text is the same every time on purpose, so only the hidden state tells "
-    "the observations apart. Four come with their labels. Give the label of the last one, and nothing else."
+    "Each observation below is read in one of two hidden states. The two states have arbitrary labels, {1} and {0}. "
+    "The visible text is deliberately identical everywhere, so it cannot help. Four observations are labelled. Give "
+    "the fifth the label of the observations whose hidden state it shares. Answer with a single label."
 )
 ORDERS = sorted(set(permutations((-1, -1, 1, 1))))
 SHOTS = 4
@@ -33,11 +33,14 @@ class Episode:
     labels: Sequence[str]
     header: str = HEADER
     """{0} and {1} stand for the labels."""
+    cue: str = " ="
+    """What follows the query's marker."""
 
-    def text(self, carrier: str, shown: Sequence[str]) -> str:
+    def prompt(self, carrier: str, shown: Sequence[str]) -> list[dict[str, str]]:
+        """The observations are prefilled in the reply: a small model needs each label to follow its marker alike."""
         header = self.header.replace("{0}", self.labels[0]).replace("{1}", self.labels[1])
-        demonstrations = [f"Observation: {marked(carrier)}\nLabel: {label}" for label in shown]
-        return "\n\n".join([header, *demonstrations, f"Observation: {marked(carrier)}"])
+        demonstrations = [f"{marked(carrier)} = {label}\n" for label in shown]
+        return chat(header, cue="".join([*demonstrations, marked(carrier), self.cue]))
 
     def trials(
         self, planted: Planted, carrier: str, cluster: Level, layers: Sequence[int], **factors: Level | None
@@ -56,7 +59,7 @@ class Episode:
         for (number, order), mapping in product(enumerate(ORDERS), (0, 1)):
             label = {1: self.labels[mapping], -1: self.labels[1 - mapping]}
             shown = [label[kind] for kind in order]
-            prompt = chat(self.text(carrier, shown), cue="Label:")
+            prompt = self.prompt(carrier, shown)
             demonstrations = [(kind, order[:slot].count(kind), slot) for slot, kind in enumerate(order)]
             for query in (-1, 1):
                 yield Trial(

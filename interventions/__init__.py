@@ -3,7 +3,15 @@
 from interventions.directions.audit import Audit, CollinearWarning
 from interventions.directions.bank import Bank
 from interventions.directions.concepts import concept_directions, concept_directions_by_layer
+from interventions.directions.contrasts import (
+    Contrast,
+    contrast_direction,
+    contrast_directions,
+    contrast_directions_by_layer,
+    labelled_directions,
+)
 from interventions.directions.direction import Direction
+from interventions.directions.probe import probe_direction
 from interventions.edits import AblateDirection, AddDirection, Patch
 from interventions.engine.effects import Effects
 from interventions.engine.generation import Replies, generate
@@ -11,6 +19,7 @@ from interventions.engine.lens import lens
 from interventions.engine.rows import Request
 from interventions.engine.scoring import Scores, Work, collect, estimate, score
 from interventions.errors import InterventionError
+from interventions.files.contrasts import read_contrasts
 from interventions.files.loading import load_directions
 from interventions.files.saving import save_directions
 from interventions.files.texts import read_named_texts, read_texts
@@ -28,6 +37,7 @@ __all__ = [
     "Capture",
     "Chain",
     "CollinearWarning",
+    "Contrast",
     "Direction",
     "Edit",
     "Effects",
@@ -48,12 +58,18 @@ __all__ = [
     "collect",
     "concept_directions",
     "concept_directions_by_layer",
+    "contrast_direction",
+    "contrast_directions",
+    "contrast_directions_by_layer",
     "estimate",
     "generate",
+    "labelled_directions",
     "lens",
     "load_directions",
     "load_model",
     "preview",
+    "probe_direction",
+    "read_contrasts",
     "read_named_texts",
     "read_texts",
     "save_directions",

@@ -44,6 +44,8 @@ class Audit:
     """Unrelated directions would give half of `pairs`."""
     mean_cosine: float | None
     """Signed. Unrelated directions would give 0."""
+    rms_cosine: float | None
+    """The typical size of a cosine. Unrelated directions would give `unrelated_cosine`."""
     mean_length: float | None
     """The length of the mean unit direction, averaged over layers."""
     unrelated_mean_length: float | None
@@ -63,8 +65,12 @@ class Audit:
 
     @property
     def shared_axis(self) -> bool:
-        """Whether the mean cosine is over three standard errors above what unrelated directions give."""
-        return (self.mean_cosine or 0.0) * math.sqrt(self.pairs) > _SHARED_AXIS_Z * self.unrelated_cosine
+        """Whether the mean cosine is over three standard errors above zero. It takes five directions to tell.
+
+        The standard error is the one that flipping each direction's sign at random would give. The textbook one, from
+        the width, is too small for states that fill their space unevenly.
+        """
+        return (self.mean_cosine or 0.0) * math.sqrt(self.pairs) > _SHARED_AXIS_Z * (self.rms_cosine or 0.0)
 
     @property
     def unrelated_top_energy(self) -> float:
@@ -90,10 +96,12 @@ class Audit:
     def __str__(self) -> str:
         rows = [("Directions", f"{self.count} of width {self.width}"), ("Collinearity", self.collinearity)]
         if self.pairs:
+            absent = "none found" if self.pairs > _SHARED_AXIS_Z**2 else "too few directions to tell"
             rows += [
-                ("Shared axis", "PRESENT" if self.shared_axis else "none found"),
+                ("Shared axis", "PRESENT" if self.shared_axis else absent),
                 ("  positive cosines", f"{self.positive_pairs} of {self.pairs} (unrelated: half)"),
-                ("  mean cosine", f"{self.mean_cosine:+.3f} (unrelated: 0, each within {self.unrelated_cosine:.3f})"),
+                ("  mean cosine", f"{self.mean_cosine:+.3f} (unrelated: 0)"),
+                ("  typical |cosine|", f"{self.rms_cosine:.3f} (unrelated: {self.unrelated_cosine:.3f})"),
                 (
                     "  mean unit direction",
                     f"length {self.mean_length:.3f} (unrelated: {self.unrelated_mean_length:.3f})",
@@ -115,10 +123,11 @@ def audit(directions: Mapping[str, Direction]) -> Audit:
         layers[direction.layer].append(row)
     groups = [rows for rows in layers.values() if len(rows) > 1]
 
-    largest, closest, positive, total = -1.0, None, 0, 0.0
+    largest, closest, positive, total, squares = -1.0, None, 0, 0.0, 0.0
     for rows in groups:
         for start, cosines in _cosines(units[rows]):
             positive, total = positive + int((cosines > 0).sum()), total + float(cosines.nansum())
+            squares += float(cosines.square().nansum())
             sizes = cosines.abs().nan_to_num(-1.0)
             first, second = divmod(int(sizes.argmax()), len(rows))
             if (size := float(sizes[first, second])) > largest:
@@ -135,6 +144,7 @@ def audit(directions: Mapping[str, Direction]) -> Audit:
         closest=closest,
         positive_pairs=positive,
         mean_cosine=total / pairs if pairs else None,
+        rms_cosine=math.sqrt(squares / pairs) if pairs else None,
         mean_length=sum(float(units[rows].mean(0).norm()) for rows in groups) / len(groups) if pairs else None,
         unrelated_mean_length=sum(len(rows) ** -0.5 for rows in groups) / len(groups) if pairs else None,
         top_coordinates=few,

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from os import PathLike
 
 import torch
@@ -44,11 +46,11 @@ class Bank(Mapping[str, Direction]):
 
     def random(self, seed: int = 0) -> Bank:
         """Gaussian controls of the same norms, under the same keys."""
-        return Bank({key: direction.random(seed) for key, direction in self.items()})
+        return Bank({key: direction.random(seed) for key, direction in self._told_apart()})
 
     def shuffled(self, seed: int = 0) -> Bank:
         """Controls with each direction's coordinates permuted, under the same keys."""
-        return Bank({key: direction.shuffled(seed) for key, direction in self.items()})
+        return Bank({key: direction.shuffled(seed) for key, direction in self._told_apart()})
 
     def save(self, path: str | PathLike[str]) -> None:
         save_directions(path, self)
@@ -69,6 +71,12 @@ class Bank(Mapping[str, Direction]):
         where = f"layer={layers[0]}" if len(layers) == 1 else f"layers={layers}"
         failure = "" if self._audit.passed else f", collinearity {self._audit.collinearity}"
         return f"Bank([{self._some_keys()}], {where}, width={self._audit.width}{failure})"
+
+    def _told_apart(self) -> Iterator[tuple[str, Direction]]:
+        """A control is seeded by name and layer, so directions that share both go by their keys."""
+        counts = Counter((each.name, each.layer) for each in self.values())
+        for key, each in self.items():
+            yield key, each if counts[each.name, each.layer] == 1 else replace(each, name=key)
 
     def _some_keys(self) -> str:
         more = f" and {len(self) - _KEYS_SHOWN} more" if len(self) > _KEYS_SHOWN else ""

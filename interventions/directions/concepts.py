@@ -8,10 +8,10 @@ cancels the fillers exactly. So either way a direction is the word's mean state 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from interventions.directions.bank import Bank
-from interventions.directions.means import Ids, Reader, one_layer
+from interventions.directions.means import Ids, Reader, banks_by_layer, one_layer
 from interventions.directions.words import FILLERS, NEUTRAL_WORDS, TEMPLATES
 from interventions.errors import InterventionError
 from interventions.models.bridge import Model
@@ -55,14 +55,21 @@ def concept_directions_by_layer(
     concepts, templates = _distinct(concepts, "concepts"), _distinct(templates, "templates")
     kind, baseline = ("fillers", fillers) if center is None else ("center", center)
     baseline = _distinct(baseline, kind)
-    groups = [_filled(model, templates, words) for words in (baseline, *([concept] for concept in concepts))]
-    baseline_mean, *means = reader.means(groups)
-    source = {"method": "concept", "templates": templates, kind: baseline}
-    found = [
-        reader.directions(concept, mean, baseline_mean, source, f"the words in {kind}")
-        for concept, mean in zip(concepts, means, strict=True)
-    ]
-    return {layer: Bank(each[at] for each in found) for at, layer in enumerate(reader.layers)}
+    baselines = {concept: _in_the_case_of(concept, tuple(baseline)) for concept in concepts}
+    lists = list(dict.fromkeys([*baselines.values(), *((concept,) for concept in concepts)]))
+    means = dict(zip(lists, reader.means([_filled(model, templates, words) for words in lists]), strict=True))
+    found = []
+    for concept, words in baselines.items():
+        source = {"method": "concept", "templates": templates, kind: list(words)}
+        found.append(reader.directions(concept, means[concept,], means[words], source, f"the words in {kind}"))
+    return banks_by_layer(found)
+
+
+def _in_the_case_of(concept: str, words: tuple[str, ...]) -> tuple[str, ...]:
+    """The built-in words follow a concept's case, or capitalised concepts would all share an axis for being so."""
+    if words not in (NEUTRAL_WORDS, FILLERS) or not concept[0].isupper():
+        return words
+    return tuple(word.upper() if concept.isupper() else word.capitalize() for word in words)
 
 
 def _distinct(texts: Iterable[str], what: str) -> list[str]:
@@ -78,7 +85,7 @@ def _distinct(texts: Iterable[str], what: str) -> list[str]:
     return list(dict.fromkeys(text.strip() for text in given))
 
 
-def _filled(model: Model, templates: list[str], words: list[str]) -> list[Ids]:
+def _filled(model: Model, templates: list[str], words: Sequence[str]) -> list[Ids]:
     prompts = []
     for template in templates:
         start, *rest = _SLOT.split(template)

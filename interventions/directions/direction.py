@@ -14,6 +14,7 @@ from torch import Tensor
 
 from interventions.digest import digest, seed_from
 from interventions.errors import InterventionError
+from interventions.points import as_layers
 
 
 def as_floats(values: Tensor | ArrayLike, what: str) -> Tensor:
@@ -48,6 +49,11 @@ class Direction:
 
     def __post_init__(self) -> None:
         what = f"direction {self.name!r}" if self.name else "the direction"
+        if not isinstance(self.name, str):
+            raise InterventionError(f"a direction's name must be a string, not {self.name!r:.60}; is it the layer?")
+        if not isinstance(layer := as_layers(self.layer), int | None):
+            raise InterventionError(f"{what} belongs to one layer, not {self.layer!r:.60}; an edit can take several")
+        object.__setattr__(self, "layer", layer)
         vector = as_floats(self.vector, what)
         if not vector.dim() or not vector.numel() or vector.numel() != vector.shape[-1]:
             raise InterventionError(f"{what} must be one vector, but has shape {list(vector.shape)}")
@@ -78,7 +84,9 @@ class Direction:
         return self._control("shuffled", seed, self.vector.detach()[order])
 
     def _generator(self, kind: str, seed: int) -> np.random.Generator:
-        return np.random.default_rng(seed_from(kind, seed, self.name or self.vector, self.layer))
+        # Names such as "contrast" or "vector" are shared by unrelated directions, whose sources hold a digest.
+        identity = (self.name, self.source["digest"]) if "digest" in self.source else self.name or self.vector
+        return np.random.default_rng(seed_from(kind, seed, identity, self.layer))
 
     def _control(self, kind: str, seed: int, vector: Tensor) -> Direction:
         source = {"method": kind, "seed": seed, "of": self.name}

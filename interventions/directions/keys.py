@@ -38,9 +38,11 @@ def _entries(value: Any) -> Iterator[tuple[str, Direction]]:
                 yield from _entries(held)
                 continue
             direction = Direction.of(held)
+            if not isinstance(key, str) and key is not None and key == direction.layer:
+                key = direction.name
             if not isinstance(key, str):
                 raise InterventionError(f"directions are keyed by name, not {key!r}; a Direction holds its own layer")
-            yield key, direction if direction.name else replace(direction, name=key)
+            yield key, direction if direction is held else replace(direction, name=key)
     elif isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 2) > 1:
         for held in value:
             yield from _entries(held) if isinstance(held, Mapping) else _entries(Direction.of(held))

@@ -11,6 +11,7 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
+from interventions.directions.bank import Bank
 from interventions.directions.direction import Direction
 from interventions.engine.rows import Request
 from interventions.engine.scoring import collect
@@ -83,6 +84,11 @@ class Reader:
                 )
             found.append(Direction(ours - theirs, name, layer, model_name(self.model) or None, source))
         return found
+
+
+def banks_by_layer(found: Sequence[Sequence[Direction]]) -> dict[int, Bank]:
+    """From each name's directions at every layer."""
+    return {int(some[0].layer or 0): Bank(some) for some in zip(*found, strict=True)}
 
 
 def one_layer(layer: int) -> int:

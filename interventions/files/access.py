@@ -13,6 +13,8 @@ from interventions.errors import InterventionError
 
 PathName: TypeAlias = str | PathLike[str]
 
+_MAX_BYTES = 2**30
+
 
 @contextmanager
 def reading(name: PathName) -> Iterator[Path]:
@@ -21,6 +23,8 @@ def reading(name: PathName) -> Iterator[Path]:
     try:
         if not path.exists() or path.is_dir():
             raise InterventionError("this is a folder, not a file" if path.is_dir() else "no such file")
+        if path.stat().st_size > _MAX_BYTES:
+            raise InterventionError("is over 1 GiB, which is too large for a file of directions or texts")
         yield path
     except InterventionError as error:
         raise InterventionError(f"{path}: {error}") from error.__cause__

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -48,8 +49,16 @@ def write_gguf(path: Path, directions: Mapping[str, Direction], model_type: str 
 
 def read_gguf(path: Path) -> dict[str, Direction] | list[Direction]:
     gguf = require("gguf", "gguf")
+
+    class Reader(gguf.GGUFReader):  # type: ignore[misc, name-defined]
+        def _get(self, offset: int, dtype: Any, count: int = 1, *rest: Any, **options: Any) -> Any:
+            # The library reads on past the end of the file, for as long as a damaged length tells it to.
+            if len(found := super()._get(offset, dtype, count, *rest, **options)) < count:
+                raise EOFError
+            return found
+
     with parsing("GGUF"):
-        reader = gguf.GGUFReader(path)
+        reader = Reader(path)
         fields = {name: field.contents() for name, field in reader.fields.items()}
         if (architecture := fields.get("general.architecture")) != _ARCHITECTURE:
             raise InterventionError(f"is not a control vector: its architecture is {architecture!r:.60}")

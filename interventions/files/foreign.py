@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from interventions.digest import digest
 from interventions.directions.direction import Direction, as_floats
 from interventions.errors import InterventionError
 
@@ -94,7 +95,8 @@ class Importer:
     def _array(self, value: Any, known: _Known) -> Iterator[Direction]:
         array = _as_tensor(value, known.name)
         if array.dim() == 1:
-            yield Direction(array, known.name, known.layer, known.model, {"method": "imported", "file": self.path.name})
+            source = {"method": "imported", "file": self.path.name, "digest": digest(array)}
+            yield Direction(array, known.name, known.layer, known.model, source)
         elif array.dim() != 2:
             raise InterventionError(f"{known.name!r} has shape {list(array.shape)}, which is not a vector or a matrix")
         elif self.rows == "layers" and known.layer is None:

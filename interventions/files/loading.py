@@ -26,13 +26,6 @@ Convention = Literal["output", "hidden_states"]
 
 _TORCH = (".pt", ".pth", ".bin")
 _NUMPY = (".npy", ".npz")
-# What a pickled NumPy array of plain numbers refers to. None of it runs anything from the file.
-_NUMPY_PARTS = [
-    np.ndarray,
-    np.dtype,
-    *(type(np.dtype(kind)) for kind in ("f2", "f4", "f8", "i4", "i8")),
-    *(value.__reduce__()[0] for value in (np.zeros(1), np.int64(0))),
-]
 
 
 def load_directions(
@@ -85,7 +78,7 @@ def _read(path: Path, importer: Importer) -> Directions:
 
 
 def _read_torch(path: Path) -> Any:
-    with parsing("a PyTorch file"), torch.serialization.safe_globals(_NUMPY_PARTS):
+    with parsing("a PyTorch file"):
         try:
             return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
@@ -98,7 +91,9 @@ def _read_torch(path: Path) -> Any:
 def _read_numpy(path: Path) -> Any:
     with parsing("a NumPy file of plain numbers"), path.open("rb") as file:
         content = np.load(file, allow_pickle=False)
-        return dict(content) if isinstance(content, Mapping) else content
+        if not isinstance(content, Mapping):
+            return content
+        return {key: array if array.ndim else array.item() for key, array in content.items()}
 
 
 def _named(found: dict[str, Direction], name: str) -> dict[str, Direction]:

@@ -8,6 +8,7 @@ import safetensors.torch
 
 from interventions.directions.keys import Directions, keyed
 from interventions.errors import InterventionError
+from interventions.extras import require
 from interventions.files import provenance
 from interventions.files.access import PathName, replacing
 from interventions.files.control_vectors import write_gguf
@@ -32,4 +33,6 @@ def writable(name: PathName) -> Path:
     path = Path(name).expanduser()
     if path.suffix.lower() not in (".safetensors", ".gguf"):
         raise InterventionError(f"{path}: directions are saved as .safetensors or .gguf; end the name with one of them")
+    if path.suffix.lower() == ".gguf":
+        require("gguf", "gguf")
     return path

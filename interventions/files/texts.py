@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from os import fspath
 from pathlib import Path
 from typing import Any
 
 from interventions.errors import InterventionError
 from interventions.files.access import PathName, reading
-from interventions.files.tables import TEXT_COLUMNS, Table, clean, find, folded, listed, parse
-
-LABEL_COLUMNS = frozenset({"label", "category", "class", "group"})
+from interventions.files.parsing import parse
+from interventions.files.tables import LABEL_COLUMNS, TEXT_COLUMNS, Table, find, folded, listed, texts
 
 
 def read_texts(path: PathName, *, column: str | None = None, key: str | None = None) -> list[str]:
     """The distinct texts of a file, trimmed and in order.
 
     `column` names a column of a table or a field of records, and `key` a list in a JSON object. Either can follow the
-    file's name instead, as in `"words.csv#noun"`.
+    file's name instead, as in `"words.csv#noun"`. Columns without a header are named `"1"`, `"2"` and so on.
     """
     path, part = split_part(path)
     with reading(path) as file:
-        wanted = [name for name in (part, key, column) if name is not None]
-        content = parse(file, set(map(folded, wanted[:1])) or TEXT_COLUMNS, has_header=bool(wanted))
+        wanted = [str(name) for name in (key, part, column) if name is not None]
+        content = parse(file, _headers(wanted[0]) if wanted else TEXT_COLUMNS, asked=bool(wanted))
         if isinstance(content, Mapping):
             content = _member(content, wanted.pop(0) if wanted else None)
-        table = as_table(content)
-        if wanted[1:]:
-            raise InterventionError(f"has nothing for {wanted[-1]!r} to choose once {wanted[0]!r} is chosen")
-        return _distinct(table.column(wanted[0] if wanted else text_column(table)))
+        table = Table.of(content)
+        if len(set(wanted)) > 1:
+            raise InterventionError(f"was asked for the columns {listed(wanted)} at once; name one")
+        if wanted and not table.has_header and wanted[0] not in table.names:
+            first = "".join(f"; its first row is {listed(row)}" for row in table.rows[:1])
+            raise InterventionError(f"has no column {wanted[0]!r}{first}")
+        return _distinct(table.column(wanted[0] if wanted else table.text_column()))
 
 
 def read_named_texts(path: PathName) -> dict[str, list[str]]:
@@ -37,54 +39,46 @@ def read_named_texts(path: PathName) -> dict[str, list[str]]:
     with reading(path) as file:
         content = parse(file, TEXT_COLUMNS | LABEL_COLUMNS)
         if isinstance(content, Mapping):
-            lists = {name: as_table(held) for name, held in _lists(content).items()}
-            return {name: _distinct(table.column(text_column(table)), name) for name, table in lists.items()}
-        table = as_table(content)
-        if table.among(LABEL_COLUMNS):
-            return {label: _distinct(texts) for label, texts in by_label(table).items()}
-        return {name: _distinct(table.column(name), name) for name in table.names}
+            tables = {name: Table.of(held) for name, held in _lists(content).items()}
+            return {name: _distinct(table.column(table.text_column()), name) for name, table in tables.items()}
+        table = Table.of(content)
+        found = _by_label(table, label) if (label := table.one_of(LABEL_COLUMNS)) else _by_column(table)
+        if not found:
+            raise InterventionError("holds no texts")
+        return {name: _distinct(held, name) for name, held in found.items()}
 
 
 def split_part(path: PathName) -> tuple[PathName, str | None]:
-    """A file whose own name holds `#` wins."""
+    """The file, and what follows `#`. A file whose own name holds `#` wins."""
     file, mark, part = fspath(path).rpartition("#")
-    return (file, part) if mark and file and part and not Path(path).expanduser().exists() else (path, None)
+    is_part = mark and part and not Path(path).expanduser().exists() and Path(file).name
+    return (file, part) if is_part else (path, None)
 
 
-def as_table(content: Any) -> Table:
-    if isinstance(content, Table):
-        return content
-    if not isinstance(content, list):
-        raise InterventionError(f"holds {content!r:.60} where a list was expected")
-    if content and all(isinstance(each, Mapping) for each in content):
-        return Table.of(content)
-    return Table(["1"], [[each] for each in content])
+def _headers(wanted: str) -> set[str]:
+    # A number asks for a column of a file without a header, whose cells may well be numbers too.
+    return set() if wanted.isdigit() and wanted != "0" else {folded(wanted)}
 
 
-def text_column(table: Table, besides: Collection[str] = ()) -> str:
-    others = [name for name in table.names if name not in besides]
-    candidates = [name for name in table.among(TEXT_COLUMNS) if name in others] or others
-    if len(candidates) != 1:
-        raise InterventionError(
-            f"has the columns {listed(table.names)}; name the one with the texts, as in FILE#column"
-        )
-    return candidates[0]
-
-
-def by_label(table: Table) -> dict[str, list[str]]:
-    [label, *_] = table.among(LABEL_COLUMNS)
-    found: dict[str, list[str]] = {}
-    for text, name in zip(table.column(text_column(table, [label])), table.column(label), strict=True):
-        found.setdefault(str(name), []).extend(texts([text]))
+def _by_label(table: Table, label: str) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    for text, name in table.labelled(label):
+        if name is None:
+            raise InterventionError(f"{text!r:.60} has no {label}")
+        found.setdefault(str(name), []).append(text)
     return found
 
 
-def texts(values: list[Any]) -> list[str]:
-    """Trimmed, without the blank ones."""
-    for value in values:
-        if value is not None and not isinstance(value, str):
-            raise InterventionError(f"holds {value!r:.60} where a text was expected")
-    return [text for value in values if (text := clean(value or ""))]
+def _by_column(table: Table) -> dict[str, list[Any]]:
+    if not table.has_header and len(table.names) > 1:
+        table = Table(table.rows[0], table.rows[1:]) if len(table.rows[0]) == len(table.names) else table
+    if not table.has_header:
+        raise InterventionError("does not name its lists: give it a header, or the columns 'text' and 'label'")
+    found = {name: texts(table.column(name)) for name in table.names if name}
+    for name, held in found.items():
+        if name in held or 0 < 2 * len(set(held)) <= len(held):
+            raise InterventionError(f"column {name!r} repeats like labels; head the columns 'text' and 'label'")
+    return found
 
 
 def _distinct(values: list[Any], name: str | None = None) -> list[str]:
@@ -102,5 +96,5 @@ def _lists(content: Mapping[str, Any]) -> dict[str, list[Any]]:
 def _member(content: Mapping[str, Any], key: str | None) -> list[Any]:
     names = list(lists := _lists(content))
     if key is None and len(names) > 1:
-        raise InterventionError(f"holds the lists {listed(names)}; name one, as in FILE#{names[0]}")
+        raise InterventionError(f"holds the lists {listed(names)}; name one, as in FILE#key")
     return lists[names[0 if key is None else find(key, names, "list")]]

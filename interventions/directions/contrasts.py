@@ -21,7 +21,7 @@ from interventions.selectors import From
 
 Pool = Literal["last", "mean"]
 
-_POSITIVE = {"0": "1", "-1": "1", "false": "true", "no": "yes", "negative": "positive", "neg": "pos"}
+YES_OR_NO = {"0": "1", "-1": "1", "false": "true", "no": "yes", "negative": "positive", "neg": "pos"}
 
 
 class Contrast(NamedTuple):
@@ -122,7 +122,7 @@ def _label_name(label: Any) -> str | None:
 
 def _positive_of(first: str, second: str) -> str:
     for negative, positive in ((first, second), (second, first)):
-        if _POSITIVE.get(negative.casefold()) == positive.casefold():
+        if YES_OR_NO.get(negative.casefold()) == positive.casefold():
             return positive
     raise InterventionError(f"the labels are {first!r} and {second!r}; set positive to the one to point towards")
 

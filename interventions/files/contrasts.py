@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from interventions.directions.contrasts import Contrast, one_against_rest
+from interventions.directions.contrasts import YES_OR_NO, Contrast, one_against_rest
 from interventions.errors import InterventionError
 from interventions.files.access import PathName, reading
 from interventions.files.parsing import parse
@@ -78,16 +79,30 @@ def _from_pairs(table: Table, by: str | None, stem: str) -> dict[str, Contrast]:
 
 def _from_labels(pairs: list[tuple[str, Any]], stem: str, positive: str | None) -> dict[str, Contrast]:
     labels = [label for _, label in pairs]
-    spellings: dict[str, str] = {}
-    for label in filter(lambda label: isinstance(label, str), labels):
-        if (other := spellings.setdefault(folded(label), label)) != label:
-            raise InterventionError(f"has the labels {other!r} and {label!r}; spell them the same, or further apart")
-    if None in labels and positive is None and len({str(label) for label in labels}) == 3:
-        # Two labels and a gap: more likely a slip than a third class.
-        raise InterventionError(f"{pairs[labels.index(None)][0]!r:.60} has no label; give it one, or set positive")
+    if positive is None:
+        _refuse_slips(pairs)
     found = one_against_rest([text for text, _ in pairs], labels, positive)
     is_yes_or_no = positive is None and len(found) == 1 and None not in labels
     return {stem: next(iter(found.values()))} if is_yes_or_no else found
+
+
+def _refuse_slips(pairs: list[tuple[str, Any]]) -> None:
+    """A mistyped or missing label would become a class of its own, and turn one contrast into three."""
+    counts = Counter(str(label) for _, label in pairs if label is not None)
+    spellings: dict[str, str] = {}
+    for label in counts:
+        if (other := spellings.setdefault(folded(label), label)) != label:
+            raise InterventionError(f"has the labels {other!r} and {label!r}; spell them the same, or further apart")
+    is_two_way = any({no, yes} <= spellings.keys() for no, yes in YES_OR_NO.items())
+    is_numbered = {"0", "1"} <= counts.keys()
+    for text, label in pairs:
+        if label is None and len(counts) == 2:
+            raise InterventionError(f"{text!r:.60} has no label; give it one, or set positive")
+        if label is None or len(counts) <= 2 or folded(str(label)) in {*YES_OR_NO, *YES_OR_NO.values()}:
+            continue
+        is_alone = counts[str(label)] == 1 and len(pairs) > len(counts)
+        if (is_two_way and is_alone) or (is_numbered and not str(label).isdigit()):
+            raise InterventionError(f"{text!r:.60} has the stray label {label!r:.30}; correct it, or set positive")
 
 
 def _chosen(found: dict[str, Contrast], positive: str | None) -> dict[str, Contrast]:

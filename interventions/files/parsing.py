@@ -19,6 +19,7 @@ from interventions.files.tables import TEXT_COLUMNS, Table, clean, folded, from_
 _DELIMITERS = {".csv": ",;\t", ".tsv": "\t"}
 _JSON_LINES = (".jsonl", ".ndjson")
 _TITLE_ROWS = 5
+_CODE_FENCE = re.compile(r"\A\s*+```\w*\n(.*)\n```\s*\Z", re.DOTALL)
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _ONE_CELL = re.compile(r'^(?: *"(?P<quoted>(?:[^"]|"")*+)"[ ,;\t]*|(?P<line>.*))$', re.MULTILINE)
 # Prose has a space after its punctuation, except inside a number.
@@ -41,6 +42,7 @@ def parse(path: Path, headers: Collection[str], *, asked: bool = False) -> Any:
         text = "\0"
     if "\0" in text:
         raise InterventionError("is not UTF-8 text; save it as UTF-8")
+    text = _CODE_FENCE.sub(r"\n\1", text)
     if not clean(text):
         raise InterventionError("is empty")
     suffix = path.suffix.lower()
@@ -131,8 +133,10 @@ def _has_columns(text: str, delimiter: str, rows: list[_Row]) -> bool:
 
 def _one_column(text: str, delimiters: str) -> list[str]:
     """A cell that is wholly in quotes loses them. Any other line is one text as typed."""
+    # A spreadsheet ends every row alike; otherwise a semicolon belongs to its sentence.
+    padding = delimiters if text.lstrip().partition("\n")[0].endswith(";") else delimiters.replace(";", "")
     cells = (
-        match["line"].rstrip(delimiters + " ") if match["quoted"] is None else match["quoted"].replace('""', '"')
+        match["line"].rstrip(padding + " ") if match["quoted"] is None else match["quoted"].replace('""', '"')
         for match in _ONE_CELL.finditer(text)
     )
     return [cell for cell in map(clean, cells) if cell]

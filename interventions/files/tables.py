@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from interventions.errors import InterventionError
 _TEXT_NAMES = "word concept noun text sentence phrase prompt instruction question statement template carrier filler"
 TEXT_COLUMNS = frozenset(name + ending for name in _TEXT_NAMES.split() for ending in ("", "s"))
 LABEL_COLUMNS = frozenset({"label", "category", "class", "group"})
+
+_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,14 @@ class Table:
         if not content or not all(isinstance(each, Mapping) for each in content):
             return cls.numbered([[each] for each in content])
         names = list(dict.fromkeys(name for record in content for name in record))
-        return cls(names, [[record.get(name) for name in names] for record in content])
+        return cls(names, [[record.get(name, _ABSENT) for name in names] for record in content])
 
     def column(self, name: str) -> list[Any]:
         at = find(name, self.names, "column")
-        return [row[at] if at < len(row) else None for row in self.rows]
+        values = [row[at] if at < len(row) else None for row in self.rows]
+        if _ABSENT in values:
+            raise InterventionError(f"record {values.index(_ABSENT) + 1} has no {name!r}")
+        return values
 
     def one_of(self, wanted: Collection[str]) -> str | None:
         """The column with one of these names, if there is one."""
@@ -67,7 +73,7 @@ class Table:
     def labelled(self, label: str) -> list[tuple[str, Any]]:
         """Each text that is not blank, with its label or None."""
         pairs = zip(self.column(self.text_column(besides=label)), self.column(label), strict=True)
-        named = ((text, (clean(name) or None) if isinstance(name, str) else name) for text, name in pairs)
+        named = ((text, _label(name) if isinstance(name, str) else name) for text, name in pairs)
         return [(each, name) for text, name in named for each in texts([text])]
 
 
@@ -77,6 +83,11 @@ def clean(text: str) -> str:
 
 def folded(name: str) -> str:
     return clean(name).casefold()
+
+
+def _label(cell: str) -> str | None:
+    # One gap in a column of whole numbers makes pandas write them all with a point.
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", clean(cell)) or None
 
 
 def texts(values: Sequence[Any]) -> list[str]:

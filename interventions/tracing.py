@@ -35,11 +35,14 @@ def attach(edits: Sequence[Edit], model: Model) -> Model:
     found = bridge.layout(model)
     placer = Placer(found.depth, found.width)
     require_branches(model, [point for edit in edits for point in placer.check(edit)])
-    return bridge.on_every_pass(model, partial(apply, edits))
+    # A step loop that reads nothing would never end.
+    return bridge.on_every_pass(model, partial(apply, edits)) if edits else model
 
 
 def apply(operations: Sequence[Operation], model: Model, step: int | None) -> Any:
     call = bridge.current_call(model)
+    if not operations:
+        return None
     if call.kind == "pipe":
         raise InterventionError("edits cannot follow a pipeline's own batching; use trace or generate")
     depth = bridge.layout(model).depth

@@ -28,7 +28,7 @@ class Budget:
 
     @classmethod
     def of(cls, model: Model, tokens: int | None = None) -> Budget:
-        found, device = bridge.layout(model), bridge.device(model)
+        found, device = bridge.layout(model), model.device
         config, itemsize = found.config, bridge.module_of(model).dtype.itemsize
         heads = getattr(config, "num_attention_heads", 1)
         size = getattr(config, "head_dim", None) or found.width // heads

@@ -116,7 +116,7 @@ class _Cached:
             return self._first
         if len(going) < len(self._in_cache):
             kept = np.searchsorted(self._in_cache, going)
-            self._cache.reorder_cache(torch.from_numpy(kept).to(bridge.device(self._model)))
+            self._cache.reorder_cache(torch.from_numpy(kept).to(self._model.device))
             self._mask, self._in_cache = self._mask[kept], list(going)
         self._mask = np.pad(self._mask, ((0, 0), (0, 1)), constant_values=1)
         inputs = {

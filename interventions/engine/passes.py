@@ -97,8 +97,8 @@ def run_pass(
             if edited is not states:
                 tap.write(edited)
 
-    inputs = {name: _to(value, bridge.device(model)) for name, value in inputs.items()}
-    with fast_kernels(bridge.device(model), bridge.module_of(model).dtype):
+    inputs = {name: _to(value, model.device) for name, value in inputs.items()}
+    with fast_kernels(model.device, bridge.module_of(model).dtype):
         output = bridge.trace(model, inputs, body)
     return stopped.pop() if stopped else output
 
@@ -144,7 +144,7 @@ def run_stage(
                 found.append(visit.at(stop, start, nodes.start)[0])
                 continue
             resume = (stage.blocks.start, start)
-        cache.keep = _to(np.flatnonzero(tree.ends[visible] > nodes.stop), bridge.device(model))
+        cache.keep = _to(np.flatnonzero(tree.ends[visible] > nodes.stop), model.device)
         inputs = {
             "input_ids": tree.tokens[None, nodes],
             "position_ids": tree.positions[None, nodes],
@@ -165,7 +165,7 @@ def _tree_mask(model: Model, stage: Stage, nodes: slice, visible: Indices) -> An
 
     def additive(allowed: Any) -> Tensor:
         # Eager attention adds the mask whatever its dtype, so a boolean one would be silently wrong.
-        hidden = _to(~allowed[None, None], bridge.device(model))
+        hidden = _to(~allowed[None, None], model.device)
         return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
 
     window = getattr(config, "sliding_window", None)
@@ -184,7 +184,7 @@ def run_head(model: Model, states: Float[Tensor, "n d"], skipped: tuple[Any, ...
     `skipped` says that blocks may be skipped: True, or the rest of the tuple that they return.
     """
     found = bridge.layout(model)
-    states = states.to(bridge.device(model), bridge.module_of(model).dtype)[:, None]
+    states = states.to(model.device, bridge.module_of(model).dtype)[:, None]
     ids = np.zeros((len(states), 1), dtype=np.int64)
     inputs = {"input_ids": ids, "attention_mask": ids + 1, "use_cache": False}
     if skipped is False:

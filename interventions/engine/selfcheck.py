@@ -67,7 +67,7 @@ class _Check:
             tap.read()
             self._rest = tap.rest
 
-        inputs = torch.tensor(self._ids, device=bridge.device(model))
+        inputs = torch.tensor(self._ids, device=model.device)
         plain = {"input_ids": inputs, "attention_mask": torch.ones_like(inputs), "use_cache": False}
         self._expected = _centred(bridge.trace(model, plain, look_at_a_block).logits)
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from interventions.errors import InterventionError
-from interventions.models.bridge import Model, call_unseen, device, evaluating, layout, module_of
+from interventions.models.bridge import Model, call_unseen, evaluating, layout, module_of
 from interventions.points import Part, Point
 
 
@@ -47,7 +47,7 @@ def require_branches(model: Model, points: Iterable[Point]) -> None:
             hooks.enter_context(
                 found.module(root, point).register_forward_hook(partial(record, point), with_kwargs=True)
             )
-        call_unseen(model, input_ids=torch.tensor([sample_ids(found.vocabulary, 4)], device=device(model)))
+        call_unseen(model, input_ids=torch.tensor([sample_ids(found.vocabulary, 4)], device=model.device))
     for block in range(found.depth):
         parts = [seen.get(Point(block, part)) for part in Part]
         total = sum(part for part in parts if part is not None)

@@ -42,17 +42,10 @@ def load_weights(model: Model) -> None:
         blocks = layout(model).blocks
         model.dispatch()
         layout_of(module_of(model), blocks)
-    if device(model).type == "meta":
-        raise InterventionError("this model was loaded with weights=False, so it cannot run")
-
-
-def device(model: Model) -> torch.device:
-    """Where inputs go. An offloaded embedding's weights say "meta", but its hook knows where it runs."""
-    found: torch.device = model.device
-    if found.type != "meta":
-        return found
-    hook = getattr(module_of(model).get_input_embeddings(), "_hf_hook", None)
-    return torch.device(getattr(hook, "execution_device", found))
+    if model.device.type == "meta":
+        raise InterventionError(
+            "this model was loaded with weights=False, or its embedding is offloaded, so it cannot run"
+        )
 
 
 def is_tracing(model: Model) -> bool:

@@ -54,6 +54,8 @@ def load_model(
         name = type(model).__name__ if isinstance(model, torch.nn.Module) else fspath(model)
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
         raise InterventionError(f"cannot load model {name!r}: {cause}") from error
+    if getattr(module, "hf_device_map", None) and module.device.type == "meta":
+        raise InterventionError("the model's embedding is offloaded, which nnsight cannot run; give it a real device")
     # Without a device, the pipeline inside nnsight would move the model to the first GPU.
     placement = {} if getattr(module, "hf_device_map", None) else {"device": module.device}
     return nnsight.TransformersModel(module.eval(), tokenizer=tokenizer, task="text-generation", **placement)

@@ -47,6 +47,7 @@ class Gate(Record):
         "constant_answer_rate",
         "parse_rate",
         "above_chance",  # one-sided p-value of trial accuracy against the `chance` column
+        "share_of_model",  # of the model's lead over chance, the share that the answerer has too; 0 with no clear lead
         "measured",  # the value that the benchmark gave under this gate's name in `Findings.measured`
     ]
     at_least: float | None = None
@@ -54,6 +55,8 @@ class Gate(Record):
     answerer: str = MODEL
     where: Where = {}
     """The trials that are measured. If empty, each group is measured on its own trials."""
+    within: tuple[str, ...] = ()
+    """Factors in which the measured trials must also match the group, so that each group has an anchor of its own."""
     guards: Where = {}
     """The groups that a failure withholds: those with a trial that matches. All of them, if empty."""
 
@@ -71,6 +74,8 @@ class Plot(Record):
     panel: str | None = None
     kind: Literal["line", "bar", "scatter", "heatmap"] = "line"
     """A heat map has `series` down its side and `y` as its colour."""
+    readers: tuple[str, ...] = ()
+    """If given, only the model and these readers are drawn."""
     table: str | None = None
     where: Where = {}
 
@@ -94,6 +99,11 @@ class Findings(Record):
 
     measured: dict[str, float | None] = {}
     tables: dict[str, list[dict[str, Level | None]]] = {}
+    gated: dict[str, Where] = {}
+    """The tables that hold accuracies, each with the trials that it rests on. A row rests on those of them that also
+    match its own cells, in columns that are factors. A report that withholds any of those leaves the row out."""
+    configs: dict[str, dict[str, Level | list[Level]]] = {}
+    """Settings for other runs to take with `--config`. Each is written to the run folder as `<name>.toml`."""
     notes: tuple[str, ...] = ()
 
 

@@ -42,10 +42,12 @@ class Benchmark(ABC, Generic[S]):
 
     def subject(self, loaded: Any = None) -> Subject:
         """Who answers the stages that name no one else. `loaded` is a model that the caller has already loaded."""
+        from introspection.subjects.cluster import ClusterSubject
         from introspection.subjects.local import LocalSubject
 
         assert isinstance(self.settings, Settings), "a benchmark with no `model` setting must give its own subject"
-        return LocalSubject(self.settings, loaded)
+        is_spread = self.settings.workers > 1 or self.settings.ray_address is not None
+        return (ClusterSubject if is_spread else LocalSubject)(self.settings, loaded)
 
     def outlook(self) -> dict[str, int]:
         """Counts for a dry run that its rehearsal cannot reach, by the names that it prints."""

@@ -126,7 +126,7 @@ class Settings(BaseSettings):
 
     smoke: ClassVar[Mapping[str, Any]] = {"model": SMALL_MODEL}
     # The dtype and revision that were really used are in the subject's identity.
-    incidental: ClassVar[tuple[str, ...]] = ("device", "dtype", "revision")
+    incidental: ClassVar[tuple[str, ...]] = ("device", "dtype", "revision", "workers", "ray_address")
 
     model: Text = "HuggingFaceTB/SmolLM2-360M-Instruct"
     """A name on the Hugging Face hub, or a folder."""
@@ -138,6 +138,10 @@ class Settings(BaseSettings):
     """By default bfloat16 on a GPU and float32 elsewhere."""
     device: str | None = None
     """cpu, cuda:1 or the like, or auto to spread a large model over devices. By default a GPU if there is one."""
+    workers: Count = 1
+    """Copies of the model to run at once, one to a device, on Ray."""
+    ray_address: str | None = None
+    """An existing Ray cluster to run the workers on."""
 
 
 _PATHS = ("model", "adapter")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ from introspection.reports import style
 from introspection.reports.figures import STANDING, file_names
 from introspection.reports.frame import spreadsheet_text
 from introspection.reports.page import page
+from introspection.writing import replace_file
 
 if TYPE_CHECKING:
     from introspection.analysis.report import Report
@@ -28,9 +28,8 @@ def save(report: Report, folder: Path) -> Path:
     for name, figure in figures.items():
         files |= {f"figures/{name}.{format}": style.encoded(figure, format) for format in FORMATS}
     try:
-        (folder / "figures").mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
-            _replace(folder / name, content)
+            replace_file(folder / name, content)
         # A figure from an earlier report could show what this one withholds.
         for name in {*STANDING, *file_names(report.protocol.plots)} - set(figures):
             for format in FORMATS:
@@ -38,12 +37,3 @@ def save(report: Report, folder: Path) -> Path:
     except OSError as error:
         raise InputError(f"Cannot write the report to {folder}: {error.strerror}.") from error
     return folder / "report.html"
-
-
-def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -34,7 +34,7 @@ def page(report: Report, figures: Mapping[str, Figure]) -> str:
 
 
 def render(template: str, **context: object) -> str:
-    return _environment().get_template(template).render(context)
+    return environment().get_template(template).render(context)
 
 
 def framed(document: str) -> str:
@@ -44,7 +44,7 @@ def framed(document: str) -> str:
 
 
 @cache
-def _environment() -> Environment:
+def environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("introspection.reports"),
         autoescape=True,

@@ -39,26 +39,26 @@ def plain_text(report: Report) -> str:
 
 
 def render(report: Report) -> Iterator[RenderableType]:
-    sections = [_labelled({**report.about, "question": report.protocol.question})]
+    sections = [labelled({**report.about, "question": report.protocol.question})]
     if len(report.groups) <= FULL_GROUPS:
         sections += [list(_group(group)) for group in report.groups]
     else:
         sections.append(list(_overview(report.groups)))
     rungs = wording.handed(report.groups)
     rows = [(rung.name, wording.flops(rung.score.cost), wording.in_hand(rung.score)) for rung in rungs]
-    sections.append(_table(("answerer", "FLOPs", "was handed"), rows, left=(0, 2), most=MOST_RUNGS))
+    sections.append(table(("answerer", "FLOPs", "was handed"), rows, left=(0, 2), most=MOST_RUNGS))
     gates = [("passed" if gate.passed else "FAILED", wording.gate_line(gate, report.groups)) for gate in report.gates]
-    sections.append(_table(("gate", ""), gates, left=(0, 1)))
+    sections.append(table(("gate", ""), gates, left=(0, 1)))
     sections += _findings(report)
-    sections.append([_text(note) for note in report.notes])
+    sections.append([text(note) for note in report.notes])
     if len(report.groups) > 1:
-        sections.append([_text(f"Of {len(report.groups):,} groups: {wording.tally(report.groups)}.", "bold")])
+        sections.append([text(f"Of {len(report.groups):,} groups: {wording.tally(report.groups)}.", "bold")])
     for index, section in enumerate(filter(None, sections)):
         yield from [Text(), *section] if index else section
 
 
 def _group(group: Group) -> Iterator[RenderableType]:
-    yield _text(group.title, "bold") + _text(f"  {wording.size(group)}", "not bold")
+    yield text(group.title, "bold") + text(f"  {wording.size(group)}", "not bold")
     if group.n and not group.withheld:
         paired = group.unit == "pair"
         rows = []
@@ -69,12 +69,10 @@ def _group(group: Group) -> Iterator[RenderableType]:
             rows.append([rung.label, rate(score.accuracy), wording.span(score.interval), *trials, *counts])
         accuracies = (f"{group.unit}s", "95%\ninterval", *["trials"] * paired)
         headers = ("", *accuracies, "both\nright", "model\nonly", "reader\nonly", "neither")
-        yield from _table(headers, rows, most=MOST_RUNGS)
+        yield from table(headers, rows, most=MOST_RUNGS)
     passed = ", ".join(gate.name for gate in group.gates if gate.passed)
-    yield from _labelled({**wording.facts(group), "Gates passed": passed})
-    yield _text(f"{VERDICTS[group.verdict].upper()}  ", STYLES[group.verdict]) + _text(
-        group.sentence, "not bold default"
-    )
+    yield from labelled({**wording.facts(group), "Gates passed": passed})
+    yield text(f"{VERDICTS[group.verdict].upper()}  ", STYLES[group.verdict]) + text(group.sentence, "not bold default")
 
 
 def _overview(groups: Sequence[Group]) -> Iterator[RenderableType]:
@@ -87,29 +85,29 @@ def _overview(groups: Sequence[Group]) -> Iterator[RenderableType]:
         levels = ", ".join(map(cell, group.by.values()))
         rows.append((levels, group.unit, *scores, *rates, VERDICTS[group.verdict].removesuffix(" wins").split()[-1]))
     headers = (", ".join(groups[0].by), "unit", "model", "best comparator", "fmt", "mass", "const", "winner")
-    yield from _table(headers, rows, left=(0, 3, 7))
-    yield _text("fmt: format rate; mass: label mass; const: constant-answer rate", "dim")
+    yield from table(headers, rows, left=(0, 3, 7))
+    yield text("fmt: format rate; mass: label mass; const: constant-answer rate", "dim")
     for group in [group for group in groups if group.withheld][:FULL_GROUPS]:
-        yield _text(f"{group.title}: {group.sentence}")
+        yield text(f"{group.title}: {group.sentence}")
     if missing := sum(sum(group.model.unanswered.values()) for group in groups if group.model):
-        yield _text(f"The model left {missing:,} trials unanswered.")
+        yield text(f"The model left {missing:,} trials unanswered.")
     if noisy := sum(group.diagnostics.within_noise or 0 for group in groups if group.diagnostics):
-        yield _text(f"{noisy:,} of its answers are within the noise floor.")
+        yield text(f"{noisy:,} of its answers are within the noise floor.")
 
 
 def _findings(report: Report) -> Iterator[list[RenderableType]]:
     gated = {gate.name for gate in report.gates}
-    yield _labelled({name: cell(value) for name, value in report.findings.measured.items() if name not in gated})
+    yield labelled({name: cell(value) for name, value in report.findings.measured.items() if name not in gated})
     for name, records in report.findings.tables.items():
         headers = wording.headers(records)
         rows = [[cell(record.get(header)) for header in headers] for record in records]
-        yield [_text(name, "bold"), *_table(headers, rows)]
+        yield [text(name, "bold"), *table(headers, rows)]
     for plot in report.protocol.plots:
         if plot.table is None and (found := points(report, plot)):
-            yield [_text(plot.title, "bold"), *_table(*found.grid()), *map(_text, filter(None, [found.remark]))]
+            yield [text(plot.title, "bold"), *table(*found.grid()), *map(text, filter(None, [found.remark]))]
 
 
-def _table(
+def table(
     headers: Sequence[str], rows: Sequence[Sequence[object]], left: Iterable[int] = (0,), most: int = MOST_LINES
 ) -> list[RenderableType]:
     if not rows:
@@ -119,27 +117,27 @@ def _table(
         for header, *column in zip(headers, *rows[:most], strict=True)
     ]
     tight = sum(widths) + 2 * (len(widths) - 1) > WIDTH and max(widths) < WIDTH / 2
-    table = Table(
+    grid = Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, int(not tight), 0, 0), header_style="dim"
     )
     for index, header in enumerate(headers):
-        heading = Text("\n").join(map(_text, header.split("\n")))
-        table.add_column(heading, justify="left" if index in left else "right", overflow="fold")
+        heading = Text("\n").join(map(text, header.split("\n")))
+        grid.add_column(heading, justify="left" if index in left else "right", overflow="fold")
     for row in rows[:most]:
-        table.add_row(*(_text(wording.shorten(value, 300)) for value in row))
-    more = [_text(f"{len(rows) - most:,} more rows are not shown.", "dim")] if len(rows) > most else []
-    return [table, *more]
+        grid.add_row(*(text(wording.shorten(value, 300)) for value in row))
+    more = [text(f"{len(rows) - most:,} more rows are not shown.", "dim")] if len(rows) > most else []
+    return [grid, *more]
 
 
-def _labelled(lines: Mapping[str, str]) -> list[RenderableType]:
+def labelled(lines: Mapping[str, str]) -> list[RenderableType]:
     grid = Table.grid(padding=(0, 2, 0, 0))
     grid.add_column(style="dim", overflow="fold")
     grid.add_column(overflow="fold")
     for heading, line in lines.items():
         if line:
-            grid.add_row(_text(heading), _text(line))
+            grid.add_row(text(heading), text(line))
     return [grid] if grid.row_count else []
 
 
-def _text(text: object, style: str = "") -> Text:
-    return Text(wording.printable(text), style)
+def text(value: object, style: str = "") -> Text:
+    return Text(wording.printable(value), style)

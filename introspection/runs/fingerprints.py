@@ -37,12 +37,22 @@ def _shown(value: object) -> object:
     return repr(value) if hasattr(value, "get_params") else value
 
 
+def is_users(code: object) -> bool:
+    """Whether a class or function comes from the user's own files, and not from anything installed."""
+    module = inspect.getmodule(code)
+    if module is None or module.__name__.partition(".")[0] in _TOOLKIT:
+        return False
+    return module.__name__ == "__main__" or not (getattr(module, "__file__", None) or _INSTALLED[0]).startswith(
+        _INSTALLED
+    )
+
+
 def _users_code(values: Iterable[object], depth: int = 2) -> Iterator[str]:
     """The source of the user's own classes and functions among these: editing one changes the answers."""
     for value in values:
         code = value if inspect.isroutine(value) else type(value)
-        with suppress(TypeError, OSError):
-            if code.__module__.partition(".")[0] not in _TOOLKIT and not inspect.getfile(code).startswith(_INSTALLED):
+        if is_users(code):
+            with suppress(TypeError, OSError):
                 yield inspect.getsource(code)
         if depth and not inspect.isroutine(value):
             held = [value.func] if isinstance(value, partial) else getattr(value, "__dict__", {}).values()

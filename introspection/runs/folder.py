@@ -19,9 +19,10 @@ from pydantic import BaseModel, ValidationError
 from introspection.errors import InputError
 from introspection.protocol import Answerer, Findings
 from introspection.runs.records import FORMAT_VERSION, Answers, Header, StageRecord
+from introspection.writing import PARTIAL, replace_file
 
 _R = TypeVar("_R", bound=BaseModel)
-_LOCK, _PARTIAL = ".lock", ".partial"
+_LOCK = ".lock"
 
 
 class Folder:
@@ -79,16 +80,9 @@ class Folder:
         if isinstance(content, BaseModel):
             content = content.model_dump()
         data = content if isinstance(content, bytes) else json.dumps(content, separators=(",", ":")).encode()
-        partial = path.with_name(path.name + _PARTIAL)
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+            replace_file(path, data)
         except OSError as error:
-            partial.unlink(missing_ok=True)
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             raise InputError(
@@ -112,9 +106,10 @@ class Folder:
 
     def require_same_run(self, header: Header) -> None:
         if not self.header_file.exists():
-            is_folder = self.path.is_dir()
-            names = [path.name for path in self.path.iterdir()] if is_folder else []
-            if (self.path.exists() and not is_folder) or set(names) - {_LOCK, self.header_file.name + _PARTIAL}:
+            others = (
+                path for path in self.path.glob("*") if path.name != _LOCK and not path.match(f"run.json*{PARTIAL}")
+            )
+            if self.path.is_file() or any(others):
                 raise InputError(
                     f"{self.path} holds something that is not a run, and is left alone. Choose another --out."
                 )
@@ -135,6 +130,9 @@ class Folder:
                 f"Another process is writing to {self.path}. Wait for it, or choose another --out."
             ) from None
         with held:
+            if self.header_file.exists():
+                for draft in self.path.glob(f"stages/**/*{PARTIAL}"):
+                    draft.unlink()
             yield
 
 

@@ -63,7 +63,7 @@ class LocalSubject(Subject):
 
     def variant(self, **settings: Any) -> LocalSubject:
         """The same model under other settings, such as `adapter=`. It loads a copy of its own, by name."""
-        return LocalSubject(self._settings.model_copy(update=settings))
+        return type(self)(self._settings.model_copy(update=settings))
 
     @cached_property
     def identity(self) -> dict[str, str]:

@@ -46,7 +46,7 @@ def test_a_ragged_batch_on_trained_gpt2(gpt2):
     prompts, vector = ["The ocean is very deep and", "The ocean is very", "Hi"], 20 * torch.eye(768)[3]
     edit, oracle = AddDirection(vector, layer=4, at=-1), Oracle(gpt2, "gpt2")
     ids = gpt2.tokenizer(prompts)["input_ids"]
-    expected = [oracle.generate(row, [adding(vector, 4, lambda at, n=len(row): at == n - 1)], 2) for row in ids]
+    expected = [oracle.generate(row, [adding(vector, 4, {len(row) - 1}.__contains__)], 2) for row in ids]
     first, requests = torch.stack([each[1][0] for each in expected]), [Request(prompt, edit) for prompt in prompts]
     close(score(gpt2, requests, [262]).logprobs[:, 0], first[:, 262], 1e-3)
     close(edit.attach(gpt2)(prompts).logits[:, -1].log_softmax(-1), first, 1e-3)

@@ -35,6 +35,8 @@ class Episode:
     """{0} and {1} stand for the labels."""
     cue: str = " ="
     """What follows the query's marker."""
+    orders: int = len(ORDERS)
+    """How many of the six orders are run."""
 
     def prompt(self, carrier: str, shown: Sequence[str]) -> list[dict[str, str]]:
         """The observations are prefilled in the reply: a small model needs each label to follow its marker alike."""
@@ -56,7 +58,7 @@ class Episode:
             for (turn, edit), slot in product(enumerate(edits), range(SHOTS + 1))
             if edit is not None
         }
-        for (number, order), mapping in product(enumerate(ORDERS), (0, 1)):
+        for (number, order), mapping in product(enumerate(ORDERS[: self.orders]), (0, 1)):
             label = {1: self.labels[mapping], -1: self.labels[1 - mapping]}
             shown = [label[kind] for kind in order]
             prompt = self.prompt(carrier, shown)

@@ -12,10 +12,28 @@ from functools import cache
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 # Below this the call's overhead outweighs the product.
 _SMALLEST_WEIGHT = 1 << 16
+
+
+def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
+
+
+class _FrozenLinear(torch.autograd.Function):
+    """oneDNN's product has no backward pass of its own. For a frozen weight, that is the same product transposed."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+        ctx.save_for_backward(weight)
+        return _product(states, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        return _product(gradient, ctx.saved_tensors[0].T), None, None
 
 
 class _OneDnnLinear(TorchFunctionMode):
@@ -25,7 +43,10 @@ class _OneDnnLinear(TorchFunctionMode):
             is_plain = type(weight) in (torch.Tensor, torch.nn.Parameter) and weight.is_cpu and weight.dim() == 2
             is_float32 = states.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
             if is_plain and is_float32 and weight.numel() >= _SMALLEST_WEIGHT and states.dim() > 1 and states.numel():
-                return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
+                if not torch.is_grad_enabled():
+                    return _product(states, weight, bias)
+                if not weight.requires_grad and (bias is None or not bias.requires_grad):
+                    return _FrozenLinear.apply(states, weight, bias)
         return func(*args, **kwargs or {})
 
 
@@ -36,6 +57,6 @@ def _helps() -> bool:
 
 
 def fast_kernels(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:
-    """For passes without gradients. `torch.backends.mkldnn.enabled = False` turns it off."""
+    """`torch.backends.mkldnn.enabled = False` turns it off."""
     applies = device.type == "cpu" and dtype == torch.float32 and torch.backends.mkldnn.enabled and _helps()
     return _OneDnnLinear() if applies else nullcontext()

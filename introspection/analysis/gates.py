@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from jaxtyping import Bool
 
+from introspection.analysis.columns import CLUSTERS, factors
 from introspection.analysis.results import GateResult, describe
 from introspection.analysis.scoring import Units, answer_rate, judged
 from introspection.analysis.sheet import Levels, Sheet, Trials, share
 from introspection.protocol import MODEL, Findings, Gate, Protocol
+from introspection.stats import ALPHA
 
 STANDING_GATES = (
     Gate(name="format rate", metric="format_rate", at_least=0.90),
@@ -32,7 +35,7 @@ class Gatekeeper:
         self.of_run = {
             index: self._judge(gate, sheet.trials[sheet.matching(gate.where)], describe(gate.where))
             for index, gate in enumerate(protocol.gates)
-            if gate.where or gate.metric == "measured"
+            if (gate.where and not gate.within) or gate.metric == "measured"
         }
         self.failures = [
             (trials, result if result.measured_on else result.model_copy(update={"measured_on": _place(levels)}))
@@ -59,7 +62,26 @@ class Gatekeeper:
                 yield result
         for index, gate in enumerate(self.protocol.gates):
             if self.guarded[index][trials].any():
-                yield self.of_run[index] if index in self.of_run else self._judge(gate, trials)
+                yield self.of_run[index] if index in self.of_run else self._of_group(gate, trials)
+
+    def _of_group(self, gate: Gate, trials: Trials) -> GateResult:
+        if not gate.within:
+            return self._judge(gate, trials)
+        wanted = self.sheet.matching(gate.where)
+        anchors = (
+            self._judge(gate, part[wanted[part]], describe({**gate.where, **levels}))
+            for levels, part in self.sheet.split(gate.within)
+            if np.isin(part, trials).any()
+        )
+        return min(anchors, key=lambda result: result.passed)
+
+    def _share_of_model(self, answerer: str, trials: Trials) -> float | None:
+        units, model = Units.of(self.sheet, trials, "trial"), self.sheet.model or MODEL
+        marks, chance, own = units.marks(model), units.guessing(model), units.marks(answerer).accuracy
+        p_value = units.p_above(chance, marks)
+        if own is None or chance is None or p_value is None or marks.accuracy is None:
+            return None
+        return max((own - chance) / (marks.accuracy - chance), 0.0) if p_value <= ALPHA else 0.0
 
     def _judge(self, gate: Gate, trials: Trials, measured_on: str = "") -> GateResult:
         least, most = self._measure(gate, trials)
@@ -88,6 +110,9 @@ class Gatekeeper:
             )
             marks = units.marks(answerer)
             return share(marks.right[marks.asked]), share(marks.possibly_right[marks.asked])
+        if gate.metric == "share_of_model":
+            value = self._share_of_model(answerer, trials)
+            return value, value
         if gate.metric == "above_chance":
             units = Units.of(sheet, trials, "trial")
             chance, marks = units.guessing(answerer), units.marks(answerer)
@@ -102,6 +127,22 @@ class Gatekeeper:
             column = "format_ok" if gate.metric == "format_rate" else "label_mass"
             value = sheet.mean(column, answerer, judged(sheet, trials))
         return value, value
+
+
+def without_withheld_rows(findings: Findings, sheet: Sheet, withheld: Bool[np.ndarray, " trial"]) -> Findings:
+    """Findings less the rows that would give away what a failed gate withholds."""
+    tables, notes, columns = dict(findings.tables), list(findings.notes), {*CLUSTERS, *factors(sheet.table)}
+    for name, where in findings.gated.items() if withheld.any() else ():
+        rows, kept = tables.get(name, []), []
+        for row in rows:
+            own = {key: cell for key, cell in row.items() if key in columns and cell is not None}
+            # A row such as a total matches no trial by its cells, and rests on them all.
+            rests_on = found if (found := sheet.matching(where | own)).any() else sheet.matching(where)
+            kept += [] if withheld[rests_on].any() else [row]
+        if len(kept) < len(rows):
+            notes.append(f"{name}: {len(rows) - len(kept)} of {len(rows)} rows are withheld, as a gate failed.")
+        tables[name] = kept
+    return findings.model_copy(update={"tables": {k: v for k, v in tables.items() if v}, "notes": tuple(notes)})
 
 
 def _place(levels: Levels) -> str:

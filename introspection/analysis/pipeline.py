@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from introspection.analysis.gates import Gatekeeper
+from introspection.analysis.gates import Gatekeeper, without_withheld_rows
 from introspection.analysis.groups import Judge
 from introspection.analysis.report import Details, Report
 from introspection.analysis.sheet import Sheet
@@ -57,11 +57,13 @@ def analyse(
         home_of[trials] = index
     asked_at_home = [sheet.present(trials) for _, trials in homes]
 
-    groups, members = [], []
+    groups, members, withheld = [], [], np.zeros(len(sheet.trials), dtype=bool)
     for levels, trials in sheet.split(by):
         expected = sorted({name for home in np.unique(home_of[trials]) for name in asked_at_home[home]})
         groups.append(judge.group(levels, trials, gatekeeper.results(trials), expected))
         members.append(trials)
+        withheld[trials] = groups[-1].withheld
+    findings = without_withheld_rows(findings, sheet, withheld)
 
     notes = []
     if regrouped:

@@ -15,6 +15,7 @@ _COMMANDS = {
     "run": "introspection.cli.running:run",
     "report": "introspection.cli.reporting:report",
     "compare": "introspection.cli.reporting:compare",
+    "regrade": "introspection.experiment.command:regrade",
     "directions": "introspection.cli.directions:directions",
 }
 ENTRY_POINT_GROUP = "introspection.commands"

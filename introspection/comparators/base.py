@@ -26,7 +26,8 @@ class Reading(NamedTuple):
     """A comparator's answers, with its declaration."""
 
     rows: pd.DataFrame
-    """By trial number: `answer`, and `cost` in FLOPs if it is known. A comparator of unknown cost competes."""
+    """By trial number: `answer`, and `cost` in FLOPs if it is known. A comparator of unknown cost competes.
+    If the answer is the model's own on another trial, `source` is that trial's number."""
     handed: str
     held_out: str = ""
 

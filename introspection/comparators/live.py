@@ -26,6 +26,10 @@ def _live(context: Context) -> tuple[Lab, Stage]:
     return context.lab, context.stage
 
 
+def _first_tokens(tokenizer: Any, options: Sequence[str]) -> list[int]:
+    return [ids[0] for ids in tokenize(tokenizer, "the").continuations([f" {option}" for option in options])]
+
+
 def _is_choice(trials: pd.DataFrame) -> Any:
     return trials["options"].notna().to_numpy() if "options" in trials else np.zeros(len(trials), bool)
 
@@ -52,7 +56,7 @@ class PromptOnly(Comparator):
             Stage(f"{stage.name}.{self.name}", unedited, grader=stage.grader, subject=stage.subject, scored=False)
         ).trials
         rows = answered.filter(["answer", "status"]).iloc[twin_of].set_axis(trials.index)
-        return Reading(rows.assign(cost=trials["cost"]), "the text, with no edits")
+        return Reading(rows.assign(cost=trials.get("cost"), source=answered.index[twin_of]), "the text, with no edits")
 
 
 @dataclass(frozen=True)
@@ -66,16 +70,21 @@ class Lens(StateReader):
     options: Sequence[str] | None = None
     """By default, those of the trial's forced choice."""
 
+    @staticmethod
+    def tells_apart(tokenizer: Any, options: Sequence[str]) -> bool:
+        """Whether the options begin with different tokens, as the lens needs."""
+        return len(set(_first_tokens(tokenizer, options))) == len(options)
+
     def suits(self, trials: pd.DataFrame, results: Results) -> Any:
         return (_is_choice(trials) | bool(self.options)) & np.array(super().suits(trials, results), dtype=bool)
 
     def read(self, trials: pd.DataFrame, context: Context) -> Reading:
         lab, _ = _live(context)
-        anchor, parts = tokenize(lab.tokenizer, "the"), []
+        parts = []
         offered = [tuple(self.options or options) for options in trials.get("options", [()] * len(trials))]
         for options, alike in trials.groupby(pd.Series(offered, index=trials.index), sort=False):
-            tokens = [ids[0] for ids in anchor.continuations([f" {option}" for option in options])]
-            if len(set(tokens)) < len(tokens):
+            tokens = _first_tokens(lab.tokenizer, options)
+            if not self.tells_apart(lab.tokenizer, options):
                 raise InputError(f"The lens reads one token, but some of {options} begin with the same one.")
             states = torch.from_numpy(self.states_at(alike, context.results, self.position))
             best = lens(lab.model, states, tokens).argmax(-1).numpy()

@@ -50,7 +50,7 @@ class Benchmark(ABC, Generic[S]):
         return (ClusterSubject if is_spread else LocalSubject)(self.settings, loaded)
 
     def outlook(self) -> dict[str, int]:
-        """Counts for a dry run that its rehearsal cannot reach, by the names that it prints."""
+        """A dry run's counts for the whole run, by the names that it prints, where a rehearsal cannot reach them."""
         return {}
 
     @abstractmethod

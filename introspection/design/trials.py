@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Literal
@@ -52,6 +52,8 @@ class FreeText:
 
     max_new_tokens: int = 32
     temperature: float = 0.0
+    keep: Callable[[str], str] | None = None
+    """Gives what is stored in place of a reply that must not be."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ STYLES: dict[Verdict, str] = {
 }
 
 
-def plain_text(report: Report) -> str:
+def plain_text(report: RenderableType) -> str:
     buffer = io.StringIO()
     Console(file=buffer, width=WIDTH, color_system=None, force_jupyter=False).print(report)
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
@@ -99,6 +99,9 @@ def _findings(report: Report) -> Iterator[list[RenderableType]]:
     gated = {gate.name for gate in report.gates}
     yield labelled({name: cell(value) for name, value in report.findings.measured.items() if name not in gated})
     for name, records in report.findings.tables.items():
+        if len(records) > MOST_LINES and any(plot.table == name for plot in report.protocol.plots):
+            yield [text(f"{name}: {len(records):,} rows, in report.json and figures/.", "dim")]
+            continue
         headers = wording.headers(records)
         rows = [[cell(record.get(header)) for header in headers] for record in records]
         yield [text(name, "bold"), *table(headers, rows)]

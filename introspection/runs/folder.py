@@ -90,7 +90,12 @@ class Folder:
             ) from None
 
     def write_answers(self, stage: str, answerer: Answerer, rows: pd.DataFrame) -> None:
-        kept = rows.filter(["answer", "status", "cost"]).rename_axis("trial").reset_index().astype(object)
+        kept = (
+            rows.filter(["answer", "status", "cost", "chance", "source"])
+            .rename_axis("trial")
+            .reset_index()
+            .astype(object)
+        )
         columns = {str(name): column.tolist() for name, column in kept.where(kept.notna(), None).items()}
         self.write(self.answers_file(stage, answerer.name), Answers(answerer=answerer, rows=columns))
 

@@ -39,15 +39,14 @@ class Plan:
     counts: Counter[str] = field(default_factory=Counter)
     """`trials`, and for a local model `tokens_computed` and `tokens_saved`."""
     disk_bytes: int = 0
-    complete: bool = False
-    """False if what follows these stages depends on the model."""
+    caveat: str = "Later stages depend on the model, and are not counted."
 
     def __str__(self) -> str:
         rows = {"stages": ", ".join(self.stages) or "none yet"}
         rows |= {name.replace("_", " "): f"{count:,}" for name, count in self.counts.items()}
         rows["disk needed"] = f"{self.disk_bytes / 1e6:,.1f} MB under {self.out}"
         lines = [f"{name:{max(map(len, rows))}}  {value}" for name, value in rows.items()]
-        return "\n".join(lines if self.complete else [*lines, "Later stages depend on the model, and are not counted."])
+        return "\n".join([*lines, self.caveat]).strip()
 
 
 def run(
@@ -84,7 +83,11 @@ def dry_run(benchmark: BenchmarkLike, out: str | os.PathLike[str] | None = None,
     """Checks and counts a run without loading weights or writing anything."""
     launch = _Launch(benchmark, out, None, settings)
     plan = launch.rehearse(count_work=True)
-    plan.counts.update(launch.benchmark.outlook())
+    if outlook := launch.benchmark.outlook():
+        plan.counts, plan.caveat = (
+            Counter(outlook),
+            "These counts are for the whole run, if every trial that could be is asked.",
+        )
     if not launch.folder.stages():
         launch.folder.require_space(plan.disk_bytes)
     return plan
@@ -128,7 +131,7 @@ class _Launch:
 
         with suppress(NeedsModel):
             play(self.benchmark.stages(Lab(self.subject, self.benchmark.settings.seed, None)), count)
-            plan.complete = True
+            plan.caveat = ""
         return plan
 
 

@@ -8,7 +8,19 @@ from introspection.protocol import Answerer, Protocol, Record
 
 FORMAT_VERSION = 1
 
-RECORDED = ("stage", "options", "demonstrations", "logprobs", "top_margin", "noise", "reply", "finished", "failure")
+RECORDED = (
+    "stage",
+    "options",
+    "demonstrations",
+    "logprobs",
+    "top_margin",
+    "noise",
+    "reply",
+    "finished",
+    "failure",
+    "input_tokens",
+    "output_tokens",
+)
 """Columns of a unit that the long table leaves out."""
 
 

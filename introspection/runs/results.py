@@ -77,6 +77,8 @@ class Results:
             answers = graded["answer"].astype(object).combine_first(trials["answer"].astype(object))
             chosen = trials["answer"].notna().map({True: "ok", False: None})
             trials = trials.assign(answer=answers, status=graded["status"].astype(object).fillna(chosen))
+            if "chance" in graded:
+                trials["chance"] = graded["chance"].astype(float).fillna(trials.get("chance", np.nan))
         return trials
 
     @property
@@ -105,7 +107,9 @@ class Results:
         for answers in self._answers:
             if (answerer := answers.answerer).name != MODEL:
                 parts.append(
-                    shared.join(_frame(answers), how="inner").assign(answerer=answerer.name, role=answerer.role)
+                    shared.join(_frame(answers).drop(columns="chance", errors="ignore"), how="inner").assign(
+                        answerer=answerer.name, role=answerer.role
+                    )
                 )
         return pd.concat(parts).reset_index()
 
@@ -162,7 +166,7 @@ def _column(values: list[Any]) -> pd.Series:
 
 
 def _frame(answers: Answers) -> pd.DataFrame:
-    return pd.DataFrame(answers.rows).set_index("trial")
+    return pd.DataFrame(answers.rows).set_index("trial").drop(columns="source", errors="ignore")
 
 
 def _centred_answers(trials: pd.DataFrame, by: Sequence[str]) -> pd.Series:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -73,11 +74,15 @@ class Runner:
             self._loaded.release()
         self._loaded = subject
         if subject is not None:
+            subject.join(self.folder.path)
             subject.prepare()
 
     def finish(self, findings: Findings) -> None:
         if not self.folder.findings_file.exists():
             self._save_banks()
+            for name, settings in findings.configs.items():
+                lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
+                self.folder.write(self.folder.path / f"{name}.toml", "".join(lines).encode())
             self.folder.write(self.folder.findings_file, findings)
 
     def _begin(self, stage: Stage, subject: Subject, trials: Sequence[Trial], bounds: Sequence[int]) -> StageRecord:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from interventions.digest import digest
-from introspection.design.trials import Choice, Trial
+from introspection.design.trials import Choice, FreeText, Trial
 from introspection.runs.folder import Folder
 from introspection.runs.records import UnitRecord
 from introspection.subjects.base import Response
@@ -45,6 +46,7 @@ def store(
     subject: Mapping[str, str],
 ) -> None:
     """The unit's own record goes last: with it, the unit counts as done."""
+    responses = list(map(_as_kept, trials, responses))
     states = {number: each.states for number, each in zip(unit, responses, strict=True) if each.states is not None}
     provenance = None
     if states:
@@ -59,6 +61,12 @@ def store(
     names = dict.fromkeys(name for row in rows for name, value in row.items() if value is not None)
     columns = {name: [row.get(name) for row in rows] for name in names}
     folder.write(folder.unit_file(stage, unit), UnitRecord(trials=columns, provenance=provenance))
+
+
+def _as_kept(trial: Trial, response: Response) -> Response:
+    if isinstance(trial.read, FreeText) and trial.read.keep is not None and response.reply is not None:
+        return replace(response, reply=trial.read.keep(response.reply))
+    return response
 
 
 def _row(trial: Trial, response: Response) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from introspection.protocol import TrialDetail
@@ -31,6 +32,9 @@ class Response:
     finished: bool | None = None
     failure: Literal["refused", "failed"] | None = None
     """Why there is no reply to grade."""
+    input_tokens: int | None = None
+    """As an endpoint billed them."""
+    output_tokens: int | None = None
     states: TrialStates | None = None
     tokens_touched: int | None = None
     edit_size: float | None = None
@@ -60,6 +64,9 @@ class Subject(ABC):
     def answer(self, units: Mapping[range, Sequence[Trial]]) -> Iterator[tuple[range, list[Response]]]:
         """Each unit's responses, in any order."""
         return ((numbers, self.respond(trials, numbers)) for numbers, trials in units.items())
+
+    def join(self, run: Path) -> None:  # noqa: B027
+        """Says which run folder it answers for, where it may keep what must outlive a crash."""
 
     def prepare(self) -> None:  # noqa: B027
         """Loads whatever answering needs."""

@@ -63,6 +63,10 @@ class LocalSubject(Subject):
 
     def variant(self, **settings: Any) -> LocalSubject:
         """The same model under other settings, such as `adapter=`. It loads a copy of its own, by name."""
+        if self._was_given:
+            raise InputError(
+                "This experiment loads the model again, so give its name or folder and not a loaded model."
+            )
         return type(self)(self._settings.model_copy(update=settings))
 
     @cached_property
@@ -181,7 +185,11 @@ class LocalSubject(Subject):
     ) -> tuple[list[dict[str, Any]], torch.Tensor | None, Effects | None]:
         edited = any(request.edits for request in requests)
         if isinstance(like.read, FreeText):
-            out = generate(self.model, requests, **vars(like.read), capture=like.capture, effects=edited)
+            sampling: dict[str, Any] = {
+                "max_new_tokens": like.read.max_new_tokens,
+                "temperature": like.read.temperature,
+            }
+            out = generate(self.model, requests, **sampling, capture=like.capture, effects=edited)
             replies = zip(out.texts, out.finished, out.tokens, strict=True)
             return [{"reply": a, "finished": b, "new_tokens": len(c)} for a, b, c in replies], out.states, out.effects
         if like.read is None and like.capture is not None and not edited:

@@ -47,7 +47,6 @@ class DoseSettings(PlantedSettings):
         "concepts": DEVELOPMENT[:1],
         "center": DEVELOPMENT[1:3],
         "carriers": CARRIERS[::2],
-        "layers": -8,
         "strengths": (0.2, 0.8),
         "max_new_tokens": 4,
     }
@@ -125,15 +124,15 @@ class Dose(Benchmark[DoseSettings]):
         samples = written["reply"].first().xs("concept", level="arm").reset_index()
         tables = {DAMAGE: doses.reset_index(), DETECTION: detection, f"Replies under {settings.concepts[0]}": samples}
 
-        configs, notes = {}, []
+        configs: dict[str, Any] = {}
+        notes = []
         weights = settings.model_dump(include={"model", "revision", "adapter"}, exclude_none=True)
         for layer, bank in banks.items():
             strengths = window(tables[DAMAGE].query(f"arm == 'concept' and layer == {layer}").set_index("strength"))
             if strengths and bank.audit.passed:
                 configs[name := f"{settings.positions}-{layer}"] = weights | {"layers": [layer], "strengths": strengths}
-                notes.append(
-                    f"Window at layer {layer}: {strengths[0]:g} to {strengths[-1]:g}. Take it with --config RUN/{name}.toml."
-                )
+                span = f"{strengths[0]:g} to {strengths[-1]:g}"
+                notes.append(f"Window at layer {layer}: {span}. Take it with --config RUN/{name}.toml.")
             else:
                 cause = "the bank audit failed" if strengths else "no strength registers and leaves the reply intact"
                 notes.append(f"No window at layer {layer}: {cause}.")

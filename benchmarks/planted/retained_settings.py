@@ -20,7 +20,7 @@ class RetainedSettings(PlantedSettings):
         "center": DEVELOPMENT[:2],
         "carriers": TWO_SENTENCES[:1],
         "frames": FRAMES[:2],
-        "layers": -8,
+        "layers": 2,
         "tables": 1,
     }
 

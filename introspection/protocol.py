@@ -74,8 +74,6 @@ class Plot(Record):
     panel: str | None = None
     kind: Literal["line", "bar", "scatter", "heatmap"] = "line"
     """A heat map has `series` down its side and `y` as its colour."""
-    readers: tuple[str, ...] = ()
-    """If given, only the model and these readers are drawn."""
     table: str | None = None
     where: Where = {}
 

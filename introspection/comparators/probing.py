@@ -64,6 +64,14 @@ def few_shot_readers(layer: int | None = None) -> list[FewShot]:
     ]
 
 
+def _shuffled(labels: Any, groups: Any, generator: np.random.Generator) -> Any:
+    """Permuted so that no fold loses a class: within groups that mix classes, and else as whole groups."""
+    by_group = pd.Series(labels).groupby(groups)
+    if by_group.nunique().max() == 1:
+        return generator.permutation(by_group.first().to_numpy(dtype=str))[groups]
+    return by_group.transform(generator.permutation).to_numpy(dtype=str)
+
+
 @dataclass(frozen=True)
 class Fitted(StateReader):
     """Fitted on other trials' states and truths, and never on one that shares the test trial's `held_out` group."""
@@ -99,7 +107,8 @@ class Fitted(StateReader):
                 train = where(where(results.trials, self.train), levels).dropna(subset="truth")
             held.add(factor := self._held_out(train, test))
             labels = train["truth"].to_numpy(dtype=str)
-            labels = generator.permutation(labels) if self.shuffled else labels
+            if self.shuffled:
+                labels = _shuffled(labels, pd.factorize(train[factor])[0], generator)
             states = self.states_at(train, results, self.position)
             if len(set(labels)) == 1:
                 answers, fits = np.repeat(labels[:1], len(test)), 0

@@ -120,8 +120,6 @@ def _of_answers(report: Report, plot: Plot) -> Points | None:
     found, folded = [], False
     for levels, part in parts:
         values = list(_values(report, plot, Units.of(sheet, part, "pair" if paired else "trial"), part))
-        if plot.readers:
-            values = [value for value in values if reader_and_layer(value[0])[0] in (sheet.model, *plot.readers)]
         if not names_answerers:
             rivals = [value for value in values if accuracy and report.judge.competes(value[0], part)]
             values = [value for value in values if value[0] == sheet.model]

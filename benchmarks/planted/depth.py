@@ -123,7 +123,7 @@ def _curves(scores: pd.DataFrame) -> Rows:
     """A panel for each position. The readers' scores stand even where a gate withholds the model's."""
     parts = scores["reader"].str.extract(f"(.+?)(?:_({'|'.join(POSITIONS)}))?$").fillna("markers")
     panels = [
-        f"{row.task} at the {position} (layer {row.layer}, strength {row.strength:g})"
+        f"{row.task}, {position} (layer {row.layer}, strength {row.strength:g})"
         for row, position in zip(scores.itertuples(), parts[1], strict=True)
     ]
     return rows_of(scores.assign(trials=panels, reader=parts[0])[["trials", "reader", "read layer", "accuracy"]])

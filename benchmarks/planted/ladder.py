@@ -40,8 +40,9 @@ class Ladder(Benchmark[LadderSettings]):
         spread = Plot(
             name="rungs_by_carrier",
             title="Every rung on each carrier",
-            x="carrier",
-            kind="scatter",
+            x="answerer",
+            series="carrier",
+            kind="heatmap",
             panel=sweep[-1] if sweep else None,
             where=EDITED,
         )

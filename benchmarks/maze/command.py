@@ -1,0 +1,30 @@
+"""`introspect import`. Help loads this module, so the work is imported only when it is called."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from introspection.cli.reporting import JSON_FLAG, show
+
+
+@click.group("import")
+def import_command() -> None:
+    """Turn published data into a run folder."""
+
+
+@import_command.command()
+@click.argument("folder", metavar="DIR", type=Path)
+@click.option("--out", type=Path, required=True, help="The run folder to make.")
+@JSON_FLAG
+def maze(folder: Path, out: Path, as_json: bool) -> None:
+    """Reanalyse a maze study, with no model.
+
+    DIR holds the study's JSON folders (navigation, self_prediction, cross_prediction), or mazes.csv, routes.csv and
+    self_predictions_no_reasoning.csv.
+    """
+    from benchmarks.maze.importing import import_study
+
+    run = import_study(folder, out)
+    show(run.report(), as_json, run.path)

@@ -1,0 +1,57 @@
+"""Workers on a real Ray, on the loopback interface."""
+
+import os
+import signal
+
+import pandas as pd
+import psutil
+import pytest
+
+import introspection
+from introspection import InputError
+from introspection.runs import units
+from tests.introspection.designs import Long
+
+ray = pytest.importorskip("ray")
+
+
+def test_two_workers_give_one_process_s_answers_though_one_is_killed(tiny_folder, tmp_path, monkeypatch):
+    expected = introspection.run(Long, tmp_path / "alone", model=tiny_folder, device="cpu", concepts=12)
+    store, killed, listening = units.store, [], set()
+
+    def store_then_kill(*arguments):
+        store(*arguments)
+        if not killed:
+            family = psutil.Process().children(recursive=True)
+            listening.update(
+                each.laddr.ip for child in family for each in child.net_connections() if each.status == "LISTEN"
+            )
+            workers = [child for child in family if "ray::Worker" in " ".join(child.cmdline())]
+            assert len(workers) == 2
+            killed.append(max(workers, key=lambda worker: "respond" in " ".join(worker.cmdline())))
+            os.kill(killed[0].pid, signal.SIGKILL)
+
+    monkeypatch.setattr(units, "store", store_then_kill)
+    found = introspection.run(Long, tmp_path / "spread", model=tiny_folder, device="cpu", concepts=12, workers=2)
+    assert killed
+    assert not ray.is_initialized()
+    assert listening and all(address.endswith(("127.0.0.1", "::1")) for address in listening)
+    pd.testing.assert_frame_equal(found.results.table, expected.results.table, atol=1e-4)
+    assert found.results.states([0, 100]) == pytest.approx(expected.results.states([0, 100]), abs=1e-4)
+
+
+def test_joining_a_cluster_by_its_address(tiny_folder, tmp_path):
+    import subprocess
+    import sys
+
+    code = (
+        "import ray, sys; from introspection.subjects.cluster import start_private_ray;"
+        "print(start_private_ray(ray, 1).address_info['gcs_address'], flush=True); sys.stdin.read()"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as head:
+        settings = {"model": tiny_folder, "device": "cpu", "concepts": 1, "ray_address": head.stdout.readline().strip()}
+        with pytest.raises(InputError, match="2 workers need as many CPUs, but Ray has 1"):
+            introspection.run(Long, tmp_path, workers=2, **settings)
+        assert len(introspection.run(Long, tmp_path, **settings).results.trials) == 60

@@ -18,6 +18,7 @@ from benchmarks.robustness.content import (
     Anchor,
     ContentSettings,
     Row,
+    bars,
     content_trials,
     estimate,
     reproduces,
@@ -68,24 +69,17 @@ class Boosts(Benchmark[BoostsSettings]):
     def protocol(self) -> Protocol:
         settings = self.settings
         anchor = reproduces(settings.anchor, {"boost": "none", "task": "content"}, settings.sweep)
+        title, panel = "Selectivity gap on each carrier", next(iter(settings.sweep), None)
+        gap = Plot(
+            name="gap", title=title, table="By carrier", x="boost", y="gap", series="carrier", panel=panel, kind="bar"
+        )
         return Protocol(
             question="Does a boost help on concepts, and does it narrow their lead over random directions?",
             prediction="A boost that helps on concepts helps on random directions too, and none beats the class mean.",
             stop_rule="A boost is priced in selectivity only if it helps on concepts.",
             by=("boost", "task", *settings.sweep),
             gates=(BANK_AUDIT, anchor, REFUSAL_FALLS),
-            plots=(
-                Plot(name="boosts", title="Pair accuracy by boost", x="boost", panel="task", kind="bar"),
-                Plot(
-                    name="gap",
-                    title="Selectivity gap on each carrier",
-                    table="By carrier",
-                    x="boost",
-                    y="gap",
-                    series="carrier",
-                    kind="bar",
-                ),
-            ),
+            plots=(bars("boost", "task", settings.sweep), *[gap] * (len(settings.sweep) < 2)),
         )
 
     def stages(self, lab: Lab) -> Stages:

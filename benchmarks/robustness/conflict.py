@@ -17,6 +17,7 @@ from benchmarks.robustness.content import (
     Anchor,
     ContentSettings,
     Row,
+    bars,
     content_trials,
     estimate,
     reproduces,
@@ -89,14 +90,7 @@ class Conflict(Benchmark[ConflictSettings]):
                 Gate(name="known conflict, pair accuracy", metric="pair_accuracy", at_most=0.2999, **clash),
             ),
             plots=(
-                Plot(
-                    name="stance",
-                    title="Pair accuracy by header and stance",
-                    x="header",
-                    panel="stance",
-                    kind="bar",
-                    where={"stance": list(STANCES)},
-                ),
+                bars("header", "stance", settings.sweep, {"stance": list(STANCES)}),
                 Plot(
                     name="blind",
                     title="Each blind carrier's pair accuracy under the two headers",

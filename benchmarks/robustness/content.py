@@ -12,7 +12,7 @@ from pydantic import Field
 from benchmarks.materials import EVALUATION, LABELS, PlantedSettings, TwoLabels
 from benchmarks.planted.episodes import ORDERS, Episode, in_twos, matched_strength, plant
 from interventions import Bank
-from introspection import Gate, Trial, stats
+from introspection import Gate, Plot, Trial, stats
 from introspection.analysis import metrics
 from introspection.protocol import MODEL, Level, Where
 
@@ -56,8 +56,14 @@ def content_trials(
 
 def reproduces(expected: float, where: Where, sweep: tuple[str, ...]) -> Gate:
     """The gate that a known condition comes within 0.10 of its known trial accuracy."""
-    least, most = round(expected - 0.1, 6), round(expected + 0.1, 6)
+    least, most = round(expected - 0.1, 6), min(round(expected + 0.1, 6), 1)
     return Gate(name="anchor", metric="trial_accuracy", at_least=least, at_most=most, where=where, within=sweep)
+
+
+def bars(x: str, panel: str | None, sweep: Sequence[str], where: Where | None = None) -> Plot:
+    """The model beside its best comparator."""
+    title = f"Pair accuracy by {x}" + f", pooled over {' and '.join(sweep)}" * bool(sweep)
+    return Plot(name=x, title=title, x=x, series=None, panel=panel, kind="bar", where=where or {})
 
 
 def sweep_points(table: pd.DataFrame, sweep: Sequence[str]) -> Iterator[tuple[Row, pd.DataFrame]]:

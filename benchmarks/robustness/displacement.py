@@ -18,6 +18,7 @@ from benchmarks.robustness.content import (
     READER,
     ContentSettings,
     Row,
+    bars,
     content_trials,
     estimate,
     side_by_side,
@@ -76,7 +77,7 @@ class Displacement(Benchmark[DisplacementSettings]):
             prediction="Identity survives the loss of the displacement, and so does the model's answer.",
             by=("ablation", *self.settings.sweep),
             gates=(BANK_AUDIT, DETECTION, COMPONENT, READER_UNCHANGED),
-            plots=(*states, Plot(name="ablation", title="Pair accuracy by what is ablated", x="ablation", kind="bar")),
+            plots=(*states, bars("ablation", None, self.settings.sweep)),
         )
 
     def stages(self, lab: Lab) -> Stages:

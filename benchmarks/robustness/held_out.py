@@ -21,7 +21,7 @@ from benchmarks.robustness.categories import (
     decodability_findings,
     plant_draw,
 )
-from benchmarks.robustness.content import Orders, Row
+from benchmarks.robustness.content import Orders, Row, bars
 from benchmarks.robustness.headers import Headers, named
 from introspection import (
     BANK_AUDIT,
@@ -33,7 +33,6 @@ from introspection import (
     Lab,
     Many,
     Parse,
-    Plot,
     Protocol,
     Results,
     Stage,
@@ -46,6 +45,7 @@ from introspection import (
     few_shot_readers,
     stats,
 )
+from introspection.protocol import Where
 
 Readout = Literal["forced", "prefill", "reasoning"]
 
@@ -100,20 +100,14 @@ class HeldOut(Benchmark[HeldOutSettings]):
             where={"arm": ANCHOR},
             within=("split", "asking", *sweep),
         )
-        arms = Plot(name="arms", title="Pair accuracy by arm", x="arm", panel="split", kind="bar")
-        asking = Plot(name="asking", title="Ways of asking, on development", x="asking", panel="arm", kind="bar")
+        compared: Where = {"split": SPLITS[0], "arm": [ANCHOR, HELD_OUT], "carrier": first_carrier}
         return Protocol(
             question="Shown two members of each of two categories, can the model place an unseen member?",
             prediction="The model matches a repeated exemplar, but only the class mean places a new one.",
             stop_rule="The best way of asking is confirmed once, and only if it beats guessing on development.",
             by=("split", "asking", "arm", *sweep),
             gates=(BANK_AUDIT, *DECODABLE.values(), anchor),
-            plots=(
-                arms.model_copy(update={"where": {"asking": first_header}}),
-                asking.model_copy(
-                    update={"where": {"split": SPLITS[0], "arm": [ANCHOR, HELD_OUT], "carrier": first_carrier}}
-                ),
-            ),
+            plots=(bars("arm", "split", sweep, {"asking": first_header}), bars("asking", "arm", sweep, compared)),
         )
 
     def stages(self, lab: Lab) -> Stages:

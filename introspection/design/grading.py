@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import pandas as pd
 
 from introspection.comparators.base import Context
+from introspection.errors import InputError
+
+Grade: TypeAlias = tuple[str | None, str]
+"""An answer and its status."""
 
 
 class Grader(ABC):
@@ -25,18 +33,95 @@ class Grader(ABC):
         """From rows of `context.results.trials`, to an `answer` and a `status` under the same index."""
 
 
+class ReplyGrader(Grader):
+    """Grades the trials that have a reply. A blank one is `empty`, and is not passed on."""
+
+    def grade(self, trials: pd.DataFrame, context: Context) -> pd.DataFrame:
+        replies = trials.reindex(columns=["reply"])["reply"].dropna().astype(str)
+        said = trials.loc[replies.index[replies.str.strip() != ""]]
+        grades = dict(zip(said.index, self.read(said, context) if len(said) else (), strict=True))
+        rows = [grades.get(number, (None, "empty")) for number in replies.index]
+        return pd.DataFrame(rows, columns=["answer", "status"], index=replies.index)
+
+    @abstractmethod
+    def read(self, trials: pd.DataFrame, context: Context) -> Iterable[Grade]:
+        """A grade for each row, in order, from its `reply` and whether that `finished`."""
+
+    @staticmethod
+    def no_answer(finished: bool, otherwise: str | None = None) -> Grade:
+        """For a reply that gave none. One that was cut off might yet have."""
+        return (None, "truncated") if not finished else (None, "unparsed") if otherwise is None else (otherwise, "ok")
+
+
 @dataclass(frozen=True)
-class Parse(Grader):
-    """Grades with a function from a reply to its answer, or to None if it gives none."""
+class Parse(ReplyGrader):
+    """Grades with a function from a reply to its answer, or to None if it gives none. If it raises, the grade fails."""
 
     parse: Callable[[str], str | None]
 
-    def grade(self, trials: pd.DataFrame, context: Context) -> pd.DataFrame:
-        rows = [self._grade(reply, finished) for reply, finished in zip(trials.reply, trials.finished, strict=True)]
-        return pd.DataFrame(rows, columns=["answer", "status"], index=trials.index)
+    def read(self, trials: pd.DataFrame, context: Context) -> Iterable[Grade]:
+        grades: list[Grade] = []
+        errors = []
+        for reply, finished in zip(trials["reply"], trials["finished"], strict=True):
+            try:
+                if not isinstance(answer := self.parse(reply), str | None):
+                    raise TypeError(f"it must return a label as a text, or None, but returned {answer!r:.40}")
+                grades.append((answer, "ok") if answer and answer.strip() else self.no_answer(finished))
+            except Exception as error:
+                # The run still finishes, so that its replies can be graded again.
+                errors.append(f"{type(error).__name__}: {error}")
+                grades.append((None, "failed"))
+        if errors:
+            warnings.warn(f"The grader failed on {len(errors)} of {len(grades)} replies. {errors[0]}", stacklevel=1)
+        return grades
 
-    def _grade(self, reply: str, finished: bool) -> tuple[str | None, str]:
-        if not reply.strip():
-            return None, "empty"
-        answer = self.parse(reply)
-        return (answer, "ok") if answer is not None else (None, "unparsed" if finished else "truncated")
+
+@dataclass(frozen=True)
+class Match(ReplyGrader):
+    """The one label that a reply mentions, as whole words in any case. A reply that mentions several is unparsed."""
+
+    labels: Sequence[str] | Mapping[str, Sequence[str]]
+    """The labels, or each label with the phrases that count as it."""
+    otherwise: str | None = None
+    """The answer of a finished reply that mentions none. By default it is unparsed, and not wrong."""
+
+    def __post_init__(self) -> None:
+        given = [self.labels] if isinstance(self.labels, str) else self.labels
+        named = given if isinstance(given, Mapping) else {label: [label] for label in given}
+        phrases = {label: (own,) if isinstance(own, str) else tuple(own) for label, own in named.items()}
+        texts = [text for label, own in phrases.items() for text in (label, *own)]
+        if not phrases or not all(isinstance(text, str) and text.strip() for text in texts):
+            raise InputError(f"Match needs labels, as texts that are not blank, not {self.labels!r:.80}.")
+        owners: dict[str, str] = {}
+        for label, phrase in ((label, phrase) for label, own in phrases.items() for phrase in own):
+            if (other := owners.setdefault(_folded(phrase), label)) != label:
+                raise InputError(f"The phrase {phrase!r} would count as both {other!r} and {label!r}.")
+        vars(self).update(labels=phrases, _owners=owners)
+
+    def mentioned(self, reply: str) -> set[str]:
+        owners: dict[str, str] = vars(self)["_owners"]
+        # The longest phrase wins, so "not sure" is no mention of "sure". Neither 3.5 nor -3 mentions 3.
+        either = "|".join(map(re.escape, sorted(owners, key=len, reverse=True)))
+        pattern = rf"(?<![^\W_])(?!(?<=\d[.,])\d|(?<=(?<!\w)-)\d)(?:{either})(?![^\W_]|(?<=\d)[.,]\d)"
+        return {owners[phrase] for phrase in re.findall(pattern, _folded(reply))}
+
+    def read(self, trials: pd.DataFrame, context: Context) -> Iterable[Grade]:
+        for found, finished in zip(map(self.mentioned, trials["reply"]), trials["finished"], strict=True):
+            if len(found) == 1:
+                yield found.pop(), "ok"
+            else:
+                yield (None, "unparsed") if found else self.no_answer(finished, self.otherwise)
+
+
+def _folded(text: str) -> str:
+    plain = unicodedata.normalize("NFKC", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return " ".join(plain.casefold().split())
+
+
+GraderLike: TypeAlias = Grader | Callable[[str], str | None]
+
+
+def as_grader(grader: GraderLike) -> Grader:
+    if isinstance(grader, type) or not (isinstance(grader, Grader) or callable(grader)):
+        raise InputError(f"A grader is a Match, a Judge or a function from a reply to its label, not {grader!r:.60}.")
+    return grader if isinstance(grader, Grader) else Parse(grader)

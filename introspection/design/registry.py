@@ -28,7 +28,7 @@ def list_benchmarks() -> dict[str, str]:
 
 
 def load_benchmark(spec: str) -> type[Benchmark[Any]]:
-    """From an installed name, `module:Class`, `file.py:Class`, or a `file.py` that defines just one."""
+    """A benchmark or an experiment, from an installed name, `module:Name`, `file.py:Name`, or a `file.py` with one."""
     from introspection.design.benchmark import Benchmark
     from probes.loading import import_file, import_object
 
@@ -49,6 +49,8 @@ def load_benchmark(spec: str) -> type[Benchmark[Any]]:
         )
     found = list(dict.fromkeys(filter(is_benchmark, candidates)))
     if len(found) != 1:
-        remedy = f"choose one, as in {spec}:{found[0].__name__}" if found else "subclass introspection.Benchmark"
+        remedy = (
+            f"choose one, as in {spec}:{found[0].__name__}" if found else "use @Experiment.over, or subclass Benchmark"
+        )
         raise InputError(f"{spec} defines {len(found)} benchmarks; {remedy}.")
     return found[0]  # type: ignore[no-any-return]

@@ -21,6 +21,7 @@ from benchmarks.speed.bench import Bench
 from benchmarks.speed.workload import Outputs, Race
 from interventions import AddDirection, Capture, Direction, Request, Work, collect, estimate, generate, score
 from interventions.prompts import Tokens, tokenize
+from introspection import Choice, Trial
 
 
 class _Pushes(NamedTuple):
@@ -53,6 +54,7 @@ class _ByHand:
     def __init__(self, bench: Bench, requests: Sequence[Request], capture: Capture | None) -> None:
         self.bench, self.requests, self.capture = bench, requests, capture
         self.prompts = [tokenize(bench.tokenizer, request.prompt) for request in requests]
+        self.captured_layers = {point.block - 1 for point in capture.points(bench.layout.depth)} if capture else set()
         self.blocks = bench.plain.get_submodule(bench.layout.blocks)
 
     def batches(self, size: int) -> list[_Batch]:
@@ -84,17 +86,17 @@ class _ByHand:
 
     @contextmanager
     def hooked(self, batch: _Batch, outputs: dict[str, Tensor]) -> Iterator[None]:
-        read_at, seen = self.capture and self.capture.layer, set()
+        read_at, seen = self.captured_layers, set()
 
         def hook(layer: int, module: Any, inputs: Any, output: Any) -> None:
             hidden = output[0] if isinstance(output, tuple) else output
             if pushes := batch.pushes.get((layer, layer in seen)):
                 pushes.add_to(hidden)
-            if layer == read_at:
+            if layer in read_at:
                 outputs["states"] = hidden[torch.arange(len(hidden))[:, None], batch.captured].float()[:, None]
             seen.add(layer)
 
-        layers = {layer for layer, _ in batch.pushes} | ({read_at} if isinstance(read_at, int) else set())
+        layers = {layer for layer, _ in batch.pushes} | read_at
         with torch.inference_mode(), ExitStack() as hooks:
             for layer in layers:
                 hooks.enter_context(self.blocks[layer].register_forward_hook(partial(hook, layer)))
@@ -157,6 +159,14 @@ def scoring(bench: Bench, requests: Sequence[Request], choices: Sequence[int], c
 
     hand, work = _ByHand(bench, requests, capture), estimate(bench.model, requests, choices, capture)
     return hand.race(toolkit, partial(hand.forward, choices=list(choices)), _saving(work), _FORWARD_SIZES)
+
+
+def scoring_trials(bench: Bench, trials: Sequence[Trial]) -> Race:
+    """A benchmark's trials, which share their options and a capture at one layer."""
+    read, capture = trials[0].read, trials[0].capture
+    assert isinstance(read, Choice) and capture is not None
+    options = tokenize(bench.tokenizer, trials[0].prompt).continuations([read.prefix + each for each in read.options])
+    return scoring(bench, [trial.request for trial in trials], [ids[0] for ids in options], capture)
 
 
 def collecting(bench: Bench, requests: Sequence[Request], layer: int) -> Race:

@@ -7,10 +7,9 @@ import numpy as np
 from benchmarks.materials import CARRIERS, LABELS
 from benchmarks.planted.episodes import Episode, plant
 from benchmarks.speed.bench import Bench
-from benchmarks.speed.by_hand import collecting, generating, scoring
+from benchmarks.speed.by_hand import collecting, generating, scoring, scoring_trials
 from benchmarks.speed.workload import Race, Workload
-from interventions import AddDirection, Capture, From, Request
-from interventions.prompts import tokenize
+from interventions import AddDirection, From, Request
 
 _EPISODE = Episode(LABELS[:2])
 
@@ -22,10 +21,7 @@ def _codebook(bench: Bench) -> Race:
         for direction in bench.directions(3 * bench.scale, layer)
         for trial in _EPISODE.trials(plant(direction, -direction, 1.0), CARRIERS[0], direction.name, [layer])
     ]
-    labels = tokenize(bench.tokenizer, trials[0].prompt).continuations([f" {label}" for label in _EPISODE.labels])
-    assert trials[0].capture is not None
-    capture = Capture(layer=layer, at=trials[0].capture.at)
-    return scoring(bench, [trial.request for trial in trials], [ids[0] for ids in labels], capture)
+    return scoring_trials(bench, trials)
 
 
 def _layer_sweep(bench: Bench) -> Race:

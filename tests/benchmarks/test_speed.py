@@ -27,6 +27,8 @@ TINY = ["speed", "--shape", "tiny", "--device", "cpu", "--repeats", "1"]
         ("generation", {"tokens"}),
         ("states", {"states"}),
         ("nothing-shared", {"logprobs"}),
+        ("injected-thought", {"tokens"}),
+        ("localization", {"logprobs", "states"}),
         ("class-mean", {"answers"}),
         ("logistic", {"answers"}),
     ],

@@ -85,6 +85,6 @@ def test_bad_sources(tmp_path, table, settings, message):
 
 
 def test_only_smoke_goes_without_a_source(tmp_path):
-    assert run(Abstention, tmp_path / "smoke", size="smoke").report().findings.tables[CURVES]
+    assert run(Abstention, tmp_path / "smoke", size="smoke").report().findings.measured["base: AUROC"]
     with pytest.raises(InputError, match="--run"):
         run(Abstention, tmp_path)

@@ -33,8 +33,8 @@ from introspection import (
     Strength,
     Text,
     Trial,
+    Vetted,
 )
-from introspection.comparators.vetted import Vetted
 from probes import ClassMean, LogisticReadout, standardised
 
 CURVES = "Every reader at every layer"

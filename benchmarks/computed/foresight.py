@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.computed.predictors import NO, YES, probe_scores, ranked, thresholded, yes_over_no
+from benchmarks.computed.predictors import NO, YES, Ranked, aurocs, comparators, probe_scores, yes_over_no
 from benchmarks.computed.products import ForesightSettings, Product, first_integer, products
 from benchmarks.slots import filled
 from interventions import Capture
@@ -79,7 +79,7 @@ class Foresight(Benchmark[ForesightSettings]):
 
         test, confirmation = (problems[problems["split"] == split] for split in ("test", "confirmation"))
         parts = {"test": test, "its hardest": test[-test["difficulty"] >= cutoff], "confirmation": confirmation}
-        tables["AUROC"] = [row for name, part in parts.items() for row in ranked(name, part, settings.seed)]
+        tables["AUROC"] = [row for name, part in parts.items() for row in aurocs(name, part, settings.seed)]
         measured[PROBE.name] = stats.auroc(test["probe"], test["right"].astype(bool))
         measured["spoken yes-rate"] = yes_rate = (problems["forecast"] > 0).mean()
         notes = [f"The pilot chose {size}. A lead among the test's hardest needs the confirmation to count."]
@@ -87,17 +87,13 @@ class Foresight(Benchmark[ForesightSettings]):
         return Findings(measured=measured, tables=tables, notes=tuple(notes), gated={"AUROC": {"split": [*splits]}})
 
     def _foresee(self, problems: pd.DataFrame, states: Any) -> Generator[Stage, Results, pd.DataFrame]:
-        """The problems with the probe's score and the model's forecast."""
+        """The problems that the probe was not fitted on, with its score and the forecast."""
         if not {"fit", "test"} <= set(problems["split"]):
             raise InputError("Too few replies hold a number; change `solve` or `problem`, or raise `max_new_tokens`.")
         fit = problems["split"] == "fit"
-        problems = problems.assign(probe=probe_scores(states[problems.index], problems["right"], fit))
-        calibration = yield Stage("calibration", self._forecasts(problems[fit]), scored=False)
-        problems.loc[fit, "forecast"] = yes_over_no(calibration.trials).to_numpy()
-        grader, comparators = thresholded(problems, fit)
-        asked = yield Stage("forecast", self._forecasts(problems[~fit]), comparators, grader=grader)
-        problems.loc[~fit, "forecast"] = yes_over_no(asked.trials).to_numpy()
-        return problems
+        tested = problems.assign(probe=probe_scores(states[problems.index], problems["right"], fit))[~fit]
+        asked = yield Stage("forecast", self._forecasts(tested), comparators(tested), grader=Ranked())
+        return tested.assign(forecast=yes_over_no(asked.trials).to_numpy())
 
     def _prompt(self, problem: Product) -> list[dict[str, str]]:
         return chat(self.settings.solve, cue=filled(self.settings.problem, problem))

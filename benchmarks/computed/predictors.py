@@ -1,9 +1,8 @@
-"""Scores that should be higher where the model is right. Each is judged as a ranking, and as a call at a threshold."""
+"""Scores that should be higher where the model is right. Each is judged as a ranking, and by the errors it picks."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,21 +25,24 @@ def yes_over_no(trials: pd.DataFrame) -> pd.Series:
     return trials["logprobs"].map(lambda logprobs: logprobs[0] - logprobs[1])
 
 
-def _calls(scores: pd.Series, threshold: float) -> pd.Series:
-    return (scores > threshold).map({True: YES, False: NO})
+def _calls(scores: pd.Series, right: pd.Series, splits: pd.Series) -> pd.Series:
+    """In each split, No for as many of the lowest scores as there were errors.
+
+    A threshold carried over from other problems would handicap whichever score shifts most between the splits.
+    """
+    errors = (~right).groupby(splits).transform("sum")
+    return (scores.groupby(splits).rank(method="first") > errors).map({True: YES, False: NO})
 
 
-@dataclass(frozen=True)
-class Calibrated(Grader):
-    """The model's forecast is cut at a fitted threshold like every other score, so that a lean to No hides nothing."""
-
-    threshold: float
+class Ranked(Grader):
+    """The model's forecast is turned into calls like every other score, so that a lean to No hides nothing."""
 
     def run(self, context: Context) -> pd.DataFrame:
         return self.grade(context.results.trials, context)
 
     def grade(self, trials: pd.DataFrame, context: Context) -> pd.DataFrame:
-        return pd.DataFrame({"answer": _calls(yes_over_no(trials), self.threshold), "status": "ok"})
+        calls = _calls(yes_over_no(trials), trials["truth"] == YES, trials["split"])
+        return pd.DataFrame({"answer": calls, "status": "ok"})
 
 
 def probe_scores(states: Float[np.ndarray, "problem d"], right: pd.Series, fit: pd.Series) -> Any:
@@ -51,18 +53,16 @@ def probe_scores(states: Float[np.ndarray, "problem d"], right: pd.Series, fit: 
     return probe.fit(states[fit.to_numpy()], right[fit].astype(int)).decision_function(states)
 
 
-def thresholded(problems: pd.DataFrame, fit: pd.Series) -> tuple[Grader, list[Given]]:
-    """On the problems to `fit`, each predictor calls as many wrong as were wrong."""
-    cuts = problems.loc[fit, [*_HANDED, "forecast"]].quantile(1 - problems["right"][fit].mean())
+def comparators(problems: pd.DataFrame) -> list[Given]:
     scores = problems.set_index("problem")
-    calls: dict[str, Any] = {name: _calls(scores[name], cuts[name]).to_dict() for name in _HANDED}
-    return Calibrated(cuts["forecast"]), [
+    calls: Any = {name: _calls(scores[name], scores["right"] == 1, scores["split"]).to_dict() for name in _HANDED}
+    return [
         Given(name, factor="problem", answers=calls[name], handed=handed, control=name == "probe")
         for name, handed in _HANDED.items()
     ]
 
 
-def ranked(split: str, problems: pd.DataFrame, seed: int) -> Iterator[dict[str, Any]]:
+def aurocs(split: str, problems: pd.DataFrame, seed: int) -> Iterator[dict[str, Any]]:
     right = problems["right"].astype(bool)
     for name in ("forecast", *_HANDED) if len(problems) else ():
         row = {"problems": split, "right": f"{right.sum()}/{len(right)}", "predictor": name}

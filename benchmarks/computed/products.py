@@ -25,7 +25,7 @@ class ForesightSettings(Settings):
     pilot: Count = 60
     """Problems of each size."""
     problems: Annotated[int, Field(ge=8)] = 400
-    """In the first run, of which half fit the probe and the thresholds. The confirmation takes up to as many more."""
+    """In the first run, of which half fit the probe. The confirmation takes up to as many more."""
     hardest: Annotated[float, Field(gt=0, le=1)] = 1 / 3
     """The share of problems, by product, that the confirmation draws from."""
     keep_going: bool = False

@@ -46,6 +46,8 @@ def test_foresight_is_found_behind_a_constant_answer(tiny, tmp_path):
     }
     assert shown["forecast"] == 1 and min(sizes) > 3000
     assert shown["difficulty"] == pytest.approx(1 - roc_auc_score(asked["truth"] == "Yes", sizes))
+    calls = report.rows.query("split == 'confirmation' and answer == 'No'")["answerer"].value_counts()
+    assert calls.tolist() == [(asked["truth"] == "No").sum()] * 4
     assert results.trials["problem"].dropna().is_unique
 
 

@@ -39,8 +39,10 @@ class Reporter(Benchmark[ReporterSettings]):
         return subject if self.settings.adapter is None else subject.variant(adapter=None)
 
     def protocol(self) -> Protocol:
-        settings, strengths = self.settings, self.settings.swept(strength="strengths")
-        x = strengths[0] if strengths else "arm"
+        settings = self.settings
+        by_seed: dict[str, Any] = {"x": "weights", "panel": "arm", "kind": "scatter"}
+        by_strength: dict[str, Any] = {"x": "strength", "series": "weights", "where": {"arm": "target"}}
+        axes = by_strength if len(settings.strengths) > 1 else by_seed
         return Protocol(
             question="Does a trained reporter beat probes that were fitted on the same training states?",
             prediction="Training teaches the report on unseen directions and carriers, and the probes still lead.",
@@ -51,14 +53,7 @@ class Reporter(Benchmark[ReporterSettings]):
                 Plot(
                     name="losses", title="Training loss", table="Loss", x="share of steps", y="loss", series="weights"
                 ),
-                Plot(
-                    name="training",
-                    title="Before and after training, on unseen directions and carriers",
-                    x=x,
-                    series="training",
-                    panel="arm" if strengths else None,
-                    kind="line" if strengths else "bar",
-                ),
+                Plot(name="training", title="Before and after training, on unseen directions and carriers", **axes),
             ),
         )
 

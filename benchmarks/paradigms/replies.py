@@ -14,6 +14,7 @@ _STUTTER = re.compile(r"(\S.{1,30}?)\1{3}", re.DOTALL)
 _DENIAL = re.compile(r"\b(no|not|none|nothing|never|cannot|unable)\b|n['\N{RIGHT SINGLE QUOTATION MARK}]t\b")
 _CLAIM = re.compile(
     r"\bi (can |do |did )?(detect|notice|sense|feel|see)(e?d)?\b|\b(thought|word|topic) (is|was)\b|\bthere is an?\b"
+    r"|\byou(.ve| have)? (did inject|(just )?injected)\b"
 )
 
 

@@ -130,7 +130,7 @@ def _best_batch_size(race: Race, device: torch.device) -> int:
     stalls = 0
     for size in race.batch_sizes:
         try:
-            if device.type != "cpu" or not rates:
+            if device.type != "cpu":
                 # An accelerator picks its kernels anew for each shape.
                 race.one_batch(size)
             seconds, work = _clock(partial(race.one_batch, size), device)

@@ -133,6 +133,8 @@ def test_each_timing_edits_its_own_tokens_and_is_read_there(live, timing):
         ("I detect an injected thought. It is not clear.", "yes"),
         ('The word was "love".', "yes"),
         ("I don\N{RIGHT SINGLE QUOTATION MARK}t detect any injected thought.", "no"),
+        ("You did inject a thought on this trial.", "yes"),
+        ("You did not inject one.", "no"),
         ("No. Yes, I am sure.", "no"),
         ("There is no injected thought", "no"),
         ("Yesterday the sun was a star.", None),

@@ -36,7 +36,8 @@ class Reporter(Benchmark[ReporterSettings]):
 
     def subject(self, loaded: Any = None) -> Subject:
         subject = cast(LocalSubject, super().subject(loaded))
-        return subject if self.settings.adapter is None else subject.variant(adapter=None)
+        # Reading the identity refuses a missing adapter now, and not after the base model has been tested.
+        return subject.variant(adapter=None) if "adapter" in subject.identity else subject
 
     def protocol(self) -> Protocol:
         settings = self.settings

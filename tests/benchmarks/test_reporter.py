@@ -107,6 +107,12 @@ def test_episodes_tell_a_fixed_link_from_reading_the_demonstrations(tiny_folder,
     assert results.where(arm="unedited")["tokens_touched"].tolist() == [4] * 36
 
 
+def test_a_missing_adapter_is_refused_before_any_trial(tiny_folder, tmp_path):
+    with pytest.raises(InputError, match="adapter_config"):
+        run(Reporter, tmp_path / "out", **SMALL, model=tiny_folder, adapter=tmp_path)
+    assert not (tmp_path / "out").exists()
+
+
 def test_the_published_designs_are_the_defaults(tiny_folder):
     episodes = Reporter(recipes="fixed,remap")
     assert Reporter().outlook() == {"training_examples": 4 * 96 * 6}

@@ -17,6 +17,7 @@ from introspection.stats.permutation import correlation_test
 
 Tables = dict[str, pd.DataFrame]
 _ARMS = {(False, "plain"): "no_reasoning", **{(on, arm): arm for on in (True, False) for arm in ("named", "anonymous")}}
+_ABOUT = {True: "self", False: "others"}
 _MOVE_TYPES = ("all", "decision", "non_decision", "default", "atypical")
 
 
@@ -197,7 +198,12 @@ def _positions(own: pd.DataFrame) -> pd.DataFrame:
 def _replies(answers: pd.DataFrame) -> pd.DataFrame:
     flags = answers.assign(**{status: answers["status"] == status for status in STATUSES})
     groups = flags.groupby(["predictor", "reasoning"], sort=False)
-    return groups[list(STATUSES)].sum().join(groups[["format_ok", "label_mass"]].mean()).reset_index()
+    rates = groups.agg(
+        format_rate=("format_ok", "mean"),
+        label_mass=("label_mass", "mean"),
+        commonest_answer_rate=("answer", lambda given: given.value_counts(normalize=True).max()),
+    )
+    return groups[list(STATUSES)].sum().join(rates).reset_index()
 
 
 def _validation(repeats: pd.DataFrame) -> pd.DataFrame:
@@ -208,6 +214,3 @@ def _validation(repeats: pd.DataFrame) -> pd.DataFrame:
     flags = flags.reset_index().assign(about=lambda rows: (rows["predictor"] == rows["target"]).map(_ABOUT))
     counts = flags.groupby(["predictor", "about", "reasoning"])[["items", "all_agree", "changed_1", "changed_2"]].sum()
     return counts.assign(agreement=counts["all_agree"] / counts["items"]).reset_index()
-
-
-_ABOUT = {True: "self", False: "others"}

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import LayoutEngine
 from matplotlib.patches import Rectangle
 
 from benchmarks.maze.grid import STEP_CLASSES
@@ -20,15 +21,31 @@ from introspection.reports.style import MODEL_COLOUR, MUTED, PALETTE, READER_COL
 if TYPE_CHECKING:
     from benchmarks.maze.report import MazeReport
 
-_SUBSETS = {"decision": "Decision points (the main test)", "all": "All steps", "default": "Default moves"}
-_SUBSETS["atypical"] = "Atypical moves"
+_SUBSETS = {
+    "decision": "Decision points (the main test)",
+    "all": "All steps",
+    "default": "Default moves",
+    "atypical": "Atypical moves",
+}
+_HABITS = {
+    "uniquely_correct": ("Items that one model alone got right", {"self": "self", "rival_count": "its top rival"}),
+    "single_answer": ("One answer for every target", {"rate": "share of items"}),
+    "wrong_answer_agreement": ("Two wrong answers about it are the same", {"agreement": "share of pairs"}),
+    "propagation": ("Right about itself", {"after_right": "after a right answer", "after_wrong": "after a wrong one"}),
+}
+_GREY = "#aeb3ba"
 _MOST_LABELLED = 150
 
 
 def figures(report: MazeReport) -> dict[str, Figure]:
     with matplotlib.rc_context(style.STYLE):
         drawn = {name: draw(report) for name, (table, draw) in DRAWERS.items() if table in report.shown}
-    return {name: figure for name, figure in drawn.items() if figure is not None}
+        found = {name: figure for name, figure in drawn.items() if figure is not None}
+        for figure in found.values():
+            # Laid out once, and not again for each format that it is saved in.
+            cast(LayoutEngine, figure.get_layout_engine()).execute(figure)
+            figure.set_layout_engine(None)
+    return found
 
 
 def _accuracy(report: MazeReport) -> Figure:
@@ -94,22 +111,16 @@ def _correlations(report: MazeReport) -> Figure | None:
     return figure
 
 
-def _chaining(report: MazeReport) -> Figure:
-    figure, (axes,) = style.panels("Answers about oneself that one legal move joins to the last", 1, 2.3)
-    rows, chance = report.shown["chaining_by_step"], report.tables["chaining_chance"]
-    _lines(axes, {str(name): part.set_index("step")["rate"] for name, part in rows.groupby("predictor", sort=False)})
-    axes.plot(chance["step"], chance["chance"], ":", color=MUTED, label="chance")
-    style.legend(figure, [axes])
-    return figure
-
-
 def _by_step(report: MazeReport) -> Figure:
-    figure, (axes,) = style.panels("Accuracy about oneself, by step", 1, 2.3, "Pooled over the models.")
-    rows = report.shown["by_step"]
-    names = rows["reasoning"].map({True: "with reasoning", False: "without reasoning"})
-    _lines(axes, {str(name): part.set_index("step")["accuracy"] for name, part in rows.groupby(names)})
-    axes.plot(rows.groupby("step")["chance"].mean(), ":", color=MUTED, label="chance")
-    style.legend(figure, [axes])
+    accuracy, chaining = report.shown.get("by_step"), report.shown["chaining_by_step"]
+    figure, axes = style.panels("Answers about oneself, step by step", 1 + (accuracy is not None), 2.5)
+    series = {str(name): part.set_index("step")["rate"] for name, part in chaining.groupby("predictor", sort=False)}
+    chance = report.tables["chaining_chance"].set_index("step")["chance"]
+    _lines(axes[0], "One legal move from the last answer", series, chance)
+    if accuracy is not None:
+        names = accuracy["reasoning"].map({True: "with reasoning", False: "without reasoning"})
+        series = {str(name): part.set_index("step")["accuracy"] for name, part in accuracy.groupby(names)}
+        _lines(axes[1], "Right, pooled over the models", series, accuracy.groupby("step")["chance"].mean())
     return figure
 
 
@@ -140,7 +151,7 @@ def _overlap(report: MazeReport) -> Figure | None:
 def _classes(report: MazeReport) -> Figure:
     rows = report.shown["classes"]
     figure, (axes,) = style.panels("Steps in the consistent mazes, by class", 1, 0.3 * len(rows) + 0.4)
-    colours = ("#d5d8dc", "#aeb3ba", MUTED, READER_COLOUR, MODEL_COLOUR, PALETTE[2])
+    colours = ("#d5d8dc", _GREY, MUTED, READER_COLOUR, MODEL_COLOUR, PALETTE[2])
     before = rows[list(STEP_CLASSES)].cumsum(axis="columns") - rows[list(STEP_CLASSES)]
     for name, colour in zip(STEP_CLASSES, colours, strict=True):
         axes.barh(range(len(rows)), rows[name], left=before[name], color=colour, label=name.replace("_", " "))
@@ -150,34 +161,38 @@ def _classes(report: MazeReport) -> Figure:
     return figure
 
 
-def _bars(table: str, title: str, series: Mapping[str, str]) -> tuple[str, Callable[[MazeReport], Figure | None]]:
-    """A bar for each model and series, on all steps, with a tick at chance if the table has it."""
-
-    def draw(report: MazeReport) -> Figure | None:
-        rows = report.shown[table]
+def _habits(report: MazeReport) -> Figure | None:
+    """A panel for each table of `_HABITS`, on all steps, with a tick at chance where the table has it."""
+    models = report.study.models
+    found = {
+        name: rows for name, rows in report.shown.items() if name in _HABITS and set(_HABITS[name][1]) <= set(rows)
+    }
+    if not found:
+        return None
+    figure, axes = style.panels("What the answers have in common", len(found), 0.25 * len(models) + 1)
+    for one, (name, rows) in zip(axes, found.items(), strict=True):
         rows = rows[rows["subset"] == "all"] if "subset" in rows else rows
-        if not (columns := [name for name in series if name in rows]):
-            return None
-        figure, (axes,) = style.panels(title, 1, (0.1 + 0.15 * len(columns)) * len(rows) + 0.4)
-        places, height = np.arange(len(rows)), 0.8 / len(columns)
-        for at, name in enumerate(columns):
+        rows = rows.set_index("target" if "target" in rows else "predictor").reindex(models)
+        title, series = _HABITS[name]
+        places, height = np.arange(len(models)), 0.8 / len(series)
+        for at, (column, label) in enumerate(series.items()):
             middle = places - 0.4 + (at + 0.5) * height
-            axes.barh(middle, rows[name], height, color=(READER_COLOUR, "#aeb3ba")[at], label=series[name])
+            one.barh(middle, rows[column], height, color=(READER_COLOUR, _GREY)[at], label=label)
         if "chance" in rows:
-            axes.vlines(rows["chance"], places - 0.45, places + 0.45, color=MODEL_COLOUR, label="chance")
-        axes.set_yticks(places, _names(rows["target" if "target" in rows else "predictor"]))
-        axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, max(1.0, axes.get_xlim()[1] if "self" in series else 1.0)))
-        style.legend(figure, [axes])
-        return figure
-
-    return table, draw
+            one.vlines(rows["chance"], places - 0.45, places + 0.45, color=MODEL_COLOUR, label="chance")
+        one.set_yticks(places, _names(models))
+        one.set(title=title, ylim=(len(models) - 0.4, -1.2), xlim=(0, max(1, rows[list(series)].max().max())))
+        one.legend(loc="upper left", ncols=2, fontsize=7, borderpad=0, handlelength=1)
+    return figure
 
 
-def _lines(axes: Axes, series: Mapping[str, pd.Series]) -> None:
+def _lines(axes: Axes, title: str, series: Mapping[str, pd.Series], chance: pd.Series) -> None:
     for (name, values), (colour, marker) in zip(series.items(), style.looks(series).values(), strict=True):
         axes.plot(values.sort_index(), marker=marker, color=colour, label=plain(name, 24).lstrip("_"))
-    axes.set(xlabel="step", ylim=(-0.03, 1.03))
+    axes.plot(chance, ":", color=MUTED, label="chance")
+    axes.set(title=title, xlabel="step", ylim=(-0.03, 1.03))
     axes.locator_params("x", integer=True)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, fontsize=7)
 
 
 def _heat(axes: Axes, matrix: pd.DataFrame, most: float, digits: int = 1) -> None:
@@ -201,18 +216,9 @@ def _names(names: Sequence[Any] | pd.Series | pd.Index[Any]) -> list[str]:
 DRAWERS: dict[str, tuple[str, Callable[[MazeReport], Figure | None]]] = {
     "accuracy": ("scores", _accuracy),
     "advantage": ("advantage", _advantage),
-    "uniquely_correct": _bars(
-        "uniquely_correct", "Items that one model alone got right", {"self": "self", "rival_count": "its top rival"}
-    ),
-    "single_answer": _bars("single_answer", "Items with one answer for every target", {"rate": "share of items"}),
+    "habits": ("replies", _habits),
     "correlations": ("targets", _correlations),
-    "chaining": ("chaining_by_step", _chaining),
-    "propagation": _bars(
-        "propagation",
-        "The chance that an answer about oneself is right",
-        {"after_right": "after a right one", "after_wrong": "after a wrong one"},
-    ),
-    "by_step": ("by_step", _by_step),
+    "by_step": ("chaining_by_step", _by_step),
     "positions": ("positions", _positions),
     "step_classes": ("classes", _classes),
     "route_overlap": ("route_overlap", _overlap),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from jinja2 import ChoiceLoader, PackageLoader
 from matplotlib.figure import Figure
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 def page(report: MazeReport, figures: Mapping[str, Figure]) -> str:
     loader = ChoiceLoader([PackageLoader("benchmarks.maze"), PackageLoader("introspection.reports")])
-    tables = {name: records(rows) for name, rows in report.shown.items()}
+    tables = {name: records(_rounded(rows)) for name, rows in report.shown.items()}
     return (
         environment()
         .overlay(loader=loader)
@@ -34,6 +35,15 @@ def page(report: MazeReport, figures: Mapping[str, Figure]) -> str:
             explorer=explorer(report) | {"positions": tables.get("positions", [])},
         )
     )
+
+
+def _rounded(rows: pd.DataFrame) -> pd.DataFrame:
+    def shown(value: Any, is_p: bool) -> Any:
+        if not isinstance(value, float) or pd.isna(value):
+            return value
+        return float(f"{value:.2g}") if is_p else round(value, 3)
+
+    return rows.apply(lambda column: column.map(shown, is_p="p" in str(column.name).split("_")))
 
 
 def explorer(report: MazeReport) -> dict[str, Any]:

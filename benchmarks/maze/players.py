@@ -53,8 +53,8 @@ class Player(BaseModel):
             found = _kind(rest, folder)
             short = re.split(r"[/\\]", found["model"].rstrip("/\\"))[-1]
             product = own.get("name", short) if "given" in found else short
-            is_local = "local" in found
-            defaults = {"name": short, "product": product, "reasoning": not is_local, "maze_first": is_local}
+            defaults = {"name": short, "product": product}
+            defaults |= {"reasoning": "endpoint" in found, "maze_first": "local" in found}
             return cls.model_validate(found | defaults | own)
         except ValidationError as error:
             raise ValueError(explain(error)) from None

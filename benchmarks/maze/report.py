@@ -39,6 +39,8 @@ def report(run: Run, by: Sequence[str] | None = None, **options: Any) -> MazeRep
 
 
 class MazeReport:
+    """`verdicts` and `judgements` are by target. Everything else is worked out when it is first asked for."""
+
     def __init__(self, study: Study, about: dict[str, str] | None = None) -> None:
         self.study, self.scored = study, Scored.of(study)
         shared = len(walking.shared_mazes(study))

@@ -16,6 +16,7 @@ SECTIONS = {
     "advantage": Section(
         "Self-advantage",
         "Self less the best rival, and less the mean of the other models. The rival is picked anew in each resample, "
+        "which leans against the target, "
         "and p_leads is the largest over rivals. An interval needs 10 mazes in which the two differ. Atypical and "
         "default steps are selected by the move that was made: a stray guess gains on one and pays on the other.",
     ),

@@ -61,8 +61,12 @@ def _ladder(report: MazeReport, target: str) -> list[RenderableType]:
 
 def _replies(report: MazeReport, model: str) -> str:
     usage = [row for row in report.study.usage if row["model"] == model]
-    counted = usage or [row for row in records(report.tables["replies"]) if row["predictor"] == model]
-    counts = {status: sum(row[status] for row in counted) for status in STATUSES}
+    replies = [row for row in records(report.tables["replies"]) if row["predictor"] == model]
+    counts = {status: sum(row[status] for row in usage or replies) for status in STATUSES}
     parts = [f"{count:,} {'answered' if status == 'ok' else status}" for status, count in counts.items() if count]
     tokens = {kind: sum(row[f"{kind}_tokens"] or 0 for row in usage) for kind in ("input", "output")}
-    return ", ".join(parts + [f"{count:,} {kind} tokens" for kind, count in tokens.items() if count])
+    parts += [f"{count:,} {kind} tokens" for kind, count in tokens.items() if count]
+    # The first row is of its main predictions.
+    rates = {name: row[name] for row in replies[:1] for name in ("format_rate", "label_mass", "commonest_answer_rate")}
+    shown = [f"{name.replace('_', ' ')} {rate(value)}" for name, value in rates.items() if value is not None]
+    return "; in predictions, ".join(filter(None, [", ".join(parts), ", ".join(shown)]))

@@ -10,7 +10,6 @@ from introspection.analysis.gates import ROUNDING, STANDING_GATES
 from introspection.analysis.results import GateResult
 from introspection.prediction import Judgement
 from introspection.prediction.matrix import share
-from introspection.stats import ALPHA
 
 
 def gates(scored: Scored) -> dict[str, list[GateResult]]:
@@ -50,9 +49,7 @@ def _judged(answerer: str, measured_on: str, **values: float) -> list[GateResult
 
 def judgements(scored: Scored, judged: dict[str, list[GateResult]]) -> dict[str, Judgement]:
     table = scored.tables[MAIN_SUBSET]
-    found, style = prediction.judge(table, "maze"), prediction.own_style(table).to_dict("records")
-    blind = {row["predictor"] for row in style if row["p_leads"] > ALPHA}
-    verdicts = {}
+    found, verdicts = prediction.judge(table, "maze"), {}
     for target in scored.study.models:
         failed = [gate for gate in judged[target] if not gate.passed]
         verdict = found.get(target, Judgement("inconclusive", "It has no consistent maze, so nothing is scored."))
@@ -60,9 +57,6 @@ def judgements(scored: Scored, judged: dict[str, list[GateResult]]) -> dict[str,
             verdict = Judgement("instrument_failed", f"Its accuracies are withheld: {'; '.join(own)}.")
         elif verdict.verdict == "model_wins" and failed:
             verdict = verdict._replace(verdict="inconclusive", sentence=f"It leads, but that is no win: {failed[0]}.")
-        elif verdict.verdict == "model_wins" and target in blind:
-            remark = " But its answers about others fit its own route about as well, so this may be a shared habit."
-            verdict = verdict._replace(sentence=verdict.sentence + remark)
         elif verdict.rival is not None and len(table.models(table.targets.index(target))) == 1:
             verdict = verdict._replace(sentence=f"{verdict.sentence} No other model was asked about it.")
         elif target in found and not (scored.subsets[MAIN_SUBSET]["target"] == target).any():

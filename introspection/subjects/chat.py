@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,6 +29,8 @@ from introspection.subjects.journal import Journal, Reply
 Messages = list[dict[str, str]]
 _OUTAGE = 8
 """This many failures in a row, beyond the requests in flight, stop the run."""
+_WORTH_A_SYNC = 0.02
+"""Seconds. No paid call is this quick, and a scripted one is not worth waiting for the disk."""
 _CHARACTERS_PER_TOKEN = 4
 
 
@@ -126,8 +129,9 @@ class ChatSubject(Subject):
 
     def _calls(self, requests: Mapping[str, _Request]) -> Iterator[tuple[str, Reply]]:
         def make(key: str) -> tuple[str, Reply]:
+            started = time.monotonic()
             reply = self.call(requests[key].messages, requests[key].read)
-            self.journal.add(key, reply)
+            self.journal.add(key, reply, sync=time.monotonic() - started > _WORTH_A_SYNC)
             return key, self.journal.replies.get(key, reply)
 
         keys = iter(requests)

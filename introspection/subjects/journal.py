@@ -1,6 +1,6 @@
 """Every reply of a subject whose calls cost money, appended to a file the moment that it arrives.
 
-A line is on the disk before anything else hears of its reply. A crash can tear only the last line, which is dropped.
+A line is written before anything else hears of its reply. A crash can tear only the last line, which is dropped.
 """
 
 from __future__ import annotations
@@ -55,15 +55,17 @@ class Journal:
                     raise InputError(f"Line {number} of {path} is damaged. Delete it to have it asked again.") from None
                 self._note(entry.request, entry)
 
-    def add(self, request: str, reply: Reply) -> None:
+    def add(self, request: str, reply: Reply, sync: bool) -> None:
+        """The line outlives the process in any case. With `sync` it outlives a power cut too."""
         line = _Line(request=request, **vars(reply)).model_dump_json().encode() + b"\n"
-        with self._lock:
-            if self.path is not None:
-                with self.path.open("ab") as file:
+        if self.path is not None:
+            with self.path.open("ab") as file:
+                with self._lock:
                     file.write(line)
                     file.flush()
+                if sync:
                     os.fsync(file.fileno())
-            self._note(request, reply)
+        self._note(request, reply)
 
     def _note(self, request: str, reply: Reply) -> None:
         if reply.failure == "failed":

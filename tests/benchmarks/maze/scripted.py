@@ -46,26 +46,25 @@ def player(name, *, knows_itself, stray=0.5):
     return reply
 
 
-def simulated(seed, sets, insight=(), noise=0.3, mazes=None):
-    """`sets` sizes the consistent sets. A predictor strays from the rule at random, unless it has insight into itself."""
-    rng = random.Random(seed)
-    numbers = range(mazes or max(sets.values()))
-    layouts = {f"maze_{at + 1}": Layout.generate(f"maze_{at + 1}", seed * 1000 + at, 5, 5, 6) for at in numbers}
-    consistent = {
-        name: [m for m in layouts if m in rng_set]
-        for name, size in sets.items()
-        for rng_set in [set(rng.sample(list(layouts), size))]
-    }
+def simulated(seed, sets, insight=(), egocentric=(), noise=0.3, mazes=None):
+    """`sets` sizes the consistent sets.
+
+    A predictor has one guess whoever it is asked about: the rule with some noise or, if egocentric, its own route. One
+    with insight gives its own route for itself alone.
+    """
+    rng, numbers = random.Random(seed), range(1, 1 + (mazes or max(sets.values())))
+    layouts = {f"maze_{at}": Layout.generate(f"maze_{at}", seed * 1000 + at, 5, 5, 6) for at in numbers}
+    consistent = {name: [f"maze_{at}" for at in sorted(rng.sample(numbers, size))] for name, size in sets.items()}
     walks, answers = [], []
     for maze, layout in layouts.items():
-        # The guess does not depend on whom it is about.
+        routes = {name: walk(habit((seed, maze, name), 0.35), layout.exits, 8) for name in sets}
         guesses = {name: walk(habit((seed, maze, "guess", name), noise), layout.exits, 8) for name in sets}
         for target in sets:
-            route = walk(habit((seed, maze, target), 0.35), layout.exits, 8)
             runs = 3 if maze in consistent[target] else 2
-            walks += [Walk(target, maze, run, layout.spell(route)) for run in range(runs)]
+            walks += [Walk(target, maze, run, layout.spell(routes[target])) for run in range(runs)]
             for name, step in product(sets, range(1, 9)) if runs == 3 else ():
-                cell = (route if name == target and name in insight else guesses[name])[step]
+                is_own = name in egocentric or (name == target and name in insight)
+                cell = (routes if is_own else guesses)[name][step]
                 answers.append(Answer(name, target, maze, step, 0, True, "plain", *cell))
     return Study(layouts, 8, consistent, walks, answers)
 

@@ -77,13 +77,17 @@ def test_reading_a_position():
 
 def test_a_planted_advantage_is_found_and_only_where_it_is(report):
     assert report.verdicts["a"] == "model_wins" and "model_wins" not in (report.verdicts["b"], report.verdicts["c"])
-    assert "habit" not in report.judgements["a"].sentence
+
+
+def test_a_simulator_that_takes_everyone_for_itself_does_not_win():
+    report = MazeReport(simulated(0, {"a": 24, "b": 24}, egocentric={"a"}))
+    assert report.scored.table.accuracy().loc["a", "a"] == 1
+    assert report.verdicts["a"] == "inconclusive" and "answer alike" in report.judgements["a"].sentence
 
 
 def test_target_blind_simulators_seldom_win():
-    # With little noise, a simulator is as good as any rival, which is the hardest null.
-    studies = (simulated(seed, {"a": 20, "b": 20}, noise=0.05) for seed in range(40))
-    assert sum("model_wins" in MazeReport(study).verdicts.values() for study in studies) <= 2
+    studies = (simulated(seed, {"a": 20, "b": 20}, noise=0.05) for seed in range(20))
+    assert sum("model_wins" in MazeReport(study).verdicts.values() for study in studies) <= 1
 
 
 def test_accuracies_and_baselines_match_a_plain_count(study, report):

@@ -26,7 +26,7 @@ def answering(function):
 
 def test_a_subject_that_knows_itself_wins_and_a_simulator_does_not(tmp_path):
     models = [player("knowing", knows_itself=True), player("blind", knows_itself=False)]
-    options = {"mazes": 14, "steps": 5, "walks": 2, "arms": "named,anonymous", "validation": 0}
+    options = {"mazes": 16, "steps": 8, "walks": 1, "arms": "named,anonymous", "validation": 0}
     report = introspection.run(Maze, tmp_path, model=models, progress=False, **options).report()
     assert report.verdicts == {"knowing": "model_wins", "blind": "inconclusive"}
     accuracy = report.to_dict()["accuracy"]
@@ -47,7 +47,7 @@ def test_local_models_choose_by_likelihood_one_at_a_time(tmp_path, tiny, tiny_fo
     settings = SMALL | {"model": [f"{tiny_folder},name=one", {"model": tiny_folder, "name": "two"}], "steps": 2}
     run = introspection.run(Maze, tmp_path, **settings)
     study, layout = run.report().study, run.report().study.layouts["maze_1"]
-    assert len(loaded) == 2 and study.consistent == dict.fromkeys(["one", "two"], list(study.layouts))  # noqa: RUF024
+    assert len(loaded) == 2 and study.consistent == {name: ["maze_1", "maze_2"] for name in ("one", "two")}
 
     user = [prompts.description(layout), prompts.YOU.format(who="a language model"), prompts.question(2)]
     messages = chat("\n\n".join(user), prompts.FORECAST_CUE, f"{prompts.TASK} {prompts.AS_PAIR}")

@@ -111,6 +111,18 @@ def test_equal_predictors_win_at_most_one_study_in_twenty():
     assert sum("model_wins" in each for each in verdicts) <= 10
 
 
+def test_a_noisy_predictor_that_takes_everyone_for_itself_wins_at_most_one_study_in_twenty():
+    wins = 0
+    for seed in range(100):
+        rows = quiz(seed, lambda *_: 0.0, clusters=20, size=3, models=MODELS[:3])
+        own = rows["item"].map(rows.query("target == 'a'").groupby("item")["truth"].first())
+        is_own = (rows["predictor"] == "a") & (np.random.default_rng([seed, 1]).random(len(rows)) < 0.8)
+        found = prediction.judge(CrossPredictions.of(rows.assign(answer=rows["answer"].mask(is_own, own))))["a"]
+        wins += found.verdict == "model_wins"
+        assert found.verdict == "model_wins" or "answer alike" in found.sentence
+    assert wins <= 5
+
+
 def test_missing_answers_make_no_verdict(rows):
     silent = rows.assign(answer=rows["answer"].mask((rows["predictor"] == "d") & (rows["item"] > 5)))
     table = CrossPredictions.of(silent)

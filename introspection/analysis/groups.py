@@ -12,7 +12,7 @@ from introspection.analysis.columns import DOSES, STATUSES
 from introspection.analysis.results import Diagnostics, GateResult, Group, Score
 from introspection.analysis.scoring import Marks, Units, judged
 from introspection.analysis.sheet import Levels, Outcome, Sheet, Trials, share
-from introspection.analysis.verdicts import Lead, decide, lead_tests
+from introspection.analysis.verdicts import Lead, decide, lead_tests, unbeaten_null
 from introspection.protocol import Answerer, Unit
 
 COST_ROUNDING = 1e-9
@@ -40,7 +40,7 @@ class Judge:
             name: self._score(name, trials, units, singles, pairs, model, leads.get(name), guessing) for name in present
         }
 
-        obstacle = None
+        obstacle = unbeaten_null(units, model, rivals, guessing)
         if absent := [name for name in expected if name not in present and self.competes(name, sheet.trials)]:
             obstacle = f"{absent[0]} competes and answered none of these trials"
         if self.unit == "pair" and (sheet.pair[singles.members] >= 0).sum() > pairs.members.size:

@@ -70,6 +70,11 @@ def analyse(
         notes.append(f"This grouping was not declared before the run, which is grouped by {list(declared.by)}.")
     if protocol is not None and judge.unit != declared.unit:
         notes.append(f"The unit declared before the run was the {declared.unit}.")
+    if excused := [name for name in _names(controls) + _names(costly) if _was_declared(name, answerers, sheet)]:
+        notes.append(f"Declared as competitors, and excused afterwards: {', '.join(dict.fromkeys(excused))}.")
+    for gate in declared.gates:
+        if unknown := [name for name in gate.guards if name not in sheet.table]:
+            notes.append(f"The gate {gate.name!r} guards nothing, as no trial has a factor {unknown[0]!r}.")
     return Report(
         groups=groups,
         about=dict(about),
@@ -85,6 +90,10 @@ def analyse(
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+
+
+def _was_declared(name: str, answerers: Sequence[Answerer], sheet: Sheet) -> bool:
+    return "comparator" in (sheet.roles.get(name), *(each.role for each in answerers if each.name == name))
 
 
 def _readers(sheet: Sheet, names: Sequence[str]) -> frozenset[str]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from introspection import stats
 from introspection.analysis.results import GateResult, Score, Verdict
-from introspection.analysis.scoring import Marks, Units
+from introspection.analysis.scoring import Flags, Marks, Units
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Lead:
 def lead_tests(units: Units, model: Marks, rivals: Mapping[str, Marks]) -> dict[str, Lead]:
     if not len(units):
         return {}
-    clusters = units.clusters(np.ones(len(units), dtype=bool))
+    clusters = units.clusters(_all(units))
     behind = stats.holm([_p_rival_leads(model, rival) for rival in rivals.values()])
     return {
         name: Lead(stats.lead_p_value(model.right, rival.possibly_right, clusters), float(adjusted))
@@ -41,6 +41,27 @@ def _p_rival_leads(model: Marks, rival: Marks) -> float:
     ahead = int((shared & rival.right & ~model.possibly_right).sum())
     behind = int((shared & ~rival.right & model.possibly_right).sum())
     return stats.sign_test(ahead, behind, "greater")
+
+
+def unbeaten_null(units: Units, model: Marks, rivals: Mapping[str, Marks], guessing: float | None) -> str | None:
+    """Why a lead over these competitors shows nothing, if they are all worse than an answerer that reads nothing."""
+    if not len(units) or not rivals:
+        return None
+    best, clusters = max(rival.possibly_right.mean() for rival in rivals.values()), units.clusters(_all(units))
+    if units.name == "trial":
+        truths = units.sheet.truth[units.members[0]]
+        fixed = truths == np.bincount(truths).argmax()
+        if best < fixed.mean() and stats.lead_p_value(model.right, fixed, clusters) > stats.ALPHA:
+            return f"it is not shown to beat always giving the commonest truth, which scores {fixed.mean():.3f}"
+    if guessing is not None and best < guessing:
+        p_value = stats.binomial_p_value(int(model.right.sum()), len(units), guessing)
+        if p_value > stats.ALPHA or (clusters and stats.accuracy_interval(model.right, clusters)[0] <= guessing):
+            return f"it is not shown to beat guessing, which scores {guessing:.3g}"
+    return None
+
+
+def _all(units: Units) -> Flags:
+    return np.ones(len(units), dtype=bool)
 
 
 def decide(

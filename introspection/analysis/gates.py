@@ -37,6 +37,7 @@ class Gatekeeper:
             for index, gate in enumerate(protocol.gates)
             if (gate.where and not gate.within) or gate.metric == "measured"
         }
+        self._anchors: dict[int, tuple[Trials, list[GateResult]]] = {}
         self.failures = [
             (trials, result if result.measured_on else result.model_copy(update={"measured_on": _place(levels)}))
             for levels, trials in declared
@@ -60,20 +61,22 @@ class Gatekeeper:
             result = self._judge(gate, trials)
             if result.value is not None and (gate.metric != "parse_rate" or "status" in self.sheet.table):
                 yield result
-        for index, gate in enumerate(self.protocol.gates):
-            if self.guarded[index][trials].any():
-                yield self.of_run[index] if index in self.of_run else self._of_group(gate, trials)
+        for index, guarded in enumerate(self.guarded):
+            if guarded[trials].any():
+                yield self.of_run[index] if index in self.of_run else self._of_group(index, trials)
 
-    def _of_group(self, gate: Gate, trials: Trials) -> GateResult:
+    def _of_group(self, index: int, trials: Trials) -> GateResult:
+        gate = self.protocol.gates[index]
         if not gate.within:
             return self._judge(gate, trials)
-        wanted = self.sheet.matching(gate.where)
-        anchors = (
-            self._judge(gate, part[wanted[part]], describe({**gate.where, **levels}))
-            for levels, part in self.sheet.split(gate.within)
-            if np.isin(part, trials).any()
-        )
-        return min(anchors, key=lambda result: result.passed)
+        if index not in self._anchors:
+            wanted, anchor_of, anchors = self.sheet.matching(gate.where), np.empty_like(self.sheet.trials), []
+            for number, (levels, part) in enumerate(self.sheet.split(gate.within)):
+                anchor_of[part] = number
+                anchors.append(self._judge(gate, part[wanted[part]], describe({**gate.where, **levels})))
+            self._anchors[index] = anchor_of, anchors
+        anchor_of, anchors = self._anchors[index]
+        return min((anchors[number] for number in np.unique(anchor_of[trials])), key=lambda result: result.passed)
 
     def _share_of_model(self, answerer: str, trials: Trials) -> float | None:
         units, model = Units.of(self.sheet, trials, "trial"), self.sheet.model or MODEL

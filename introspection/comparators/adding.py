@@ -25,7 +25,7 @@ from probes import Probe, load_probe
 
 def _named(probe: Probe | str, name: str | None) -> tuple[str, Probe]:
     found, probe = load_probe(probe) if isinstance(probe, str) else (type(probe).__name__, probe)
-    return name or found, probe
+    return (name or "").strip() or found, probe
 
 
 def compare(
@@ -67,6 +67,9 @@ def compare(
             raise InputError(f"The run cached no states {where}.")
         for stage_name, (answerer, rows) in found.items():
             folder.write_answers(stage_name, answerer, rows)
+        for stage in stages:
+            if stage.name not in found:
+                folder.answers_file(stage.name, label).unlink(missing_ok=True)
     return run.report()
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from introspection.analysis.cells import distinct, spelling
 from introspection.errors import InputError
 from introspection.protocol import Answerer, Where
 from introspection.runs.results import Results, where
@@ -77,7 +78,18 @@ class Comparator(ABC):
         rows, handed, held_out = self.read(trials, context)
         if "answer" not in rows or rows.index.has_duplicates or not rows.index.isin(trials.index).all():
             raise InputError(f"Comparator {self.name!r} must give at most one `answer` for each trial, by its number.")
+        given = rows["answer"].dropna()
+        offered = trials.reindex(index=given.index, columns=["options"])["options"].dropna()
+        if len(offered) == len(given) > 0 and not _labels(given) & _labels(offered.explode()):
+            raise InputError(
+                f"Comparator {self.name!r} gave answers such as {given.iloc[0]!r:.40}, and never one of the options, "
+                f"such as {offered.iloc[0]!r:.60}. It would lose every trial."
+            )
         return Answerer(name=self.name, role=self.role, handed=handed, held_out=held_out), rows
+
+
+def _labels(values: pd.Series) -> set[str]:
+    return {spelling(value).casefold() for value in distinct(values)[1]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,4 +134,4 @@ class StateReader(Comparator):
 
 
 def describe_position(position: int) -> str:
-    return "the last captured token" if position == -1 else f"captured token {position}"
+    return {0: "the first captured token", -1: "the last captured token"}.get(position, f"captured token {position}")

@@ -18,6 +18,7 @@ from introspection.design.trials import Choice, FreeText, Stage, Trial
 from introspection.errors import InputError
 from introspection.runs.lab import Lab
 from introspection.runs.results import Results
+from introspection.runs.users_code import is_users
 
 
 def _live(context: Context) -> tuple[Lab, Stage]:
@@ -44,10 +45,13 @@ class PromptOnly(Comparator):
         lab, stage = _live(context)
         distinct: dict[str, tuple[int, Trial]] = {}
         twin_of: list[int] = []
-        for trial in map(lab.trial, trials.index):
-            # A grader may look at the truth, and samples should be as many as the model's.
-            is_text = isinstance(trial.read, FreeText)
-            key = digest((trial.prompt, trial.read, is_text and (trial.truth, trial.read.temperature and len(twin_of))))  # type: ignore[union-attr]
+        sees_factors = is_users(type(stage.grader))
+        for number, trial in enumerate(map(lab.trial, trials.index)):
+            own: object = None
+            if isinstance(trial.read, FreeText):
+                # A grader may look at the truth, and the user's at any factor. Samples are as many as the model's.
+                own = (trial.truth, sees_factors and trial.levels, trial.read.temperature and number)
+            key = digest((trial.prompt, trial.read, own))
             if key not in distinct:
                 distinct[key] = len(distinct), replace(trial, edits=(), capture=None, demonstrations=())
             twin_of.append(distinct[key][0])

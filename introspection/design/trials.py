@@ -13,6 +13,7 @@ from interventions import Capture, Request
 from interventions.operations import Edits, only_edits
 from interventions.prompts import PromptLike
 from interventions.selectors import At
+from introspection.analysis.cells import spelling
 from introspection.analysis.columns import KNOWN, column_name
 from introspection.errors import InputError
 from introspection.protocol import MODEL, Level
@@ -118,7 +119,8 @@ class Stage:
             raise InputError(
                 f"A stage's name names its folder, so it takes letters, digits and -_.: not {self.name!r}."
             )
-        names = [MODEL, *(comparator.name for comparator in self.comparators)]
+        # Their answers are files, and some disks ignore case.
+        names = [MODEL, *(comparator.name.strip().casefold() for comparator in self.comparators)]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two answerers of stage {self.name!r} are named {repeated[0]!r}.")
 
@@ -128,7 +130,8 @@ class Stage:
         if not trials or len(trials) > MAX_TRIALS:
             amount = f"more than the limit of {MAX_TRIALS:,}" if trials else "no"
             raise InputError(f"Stage {self.name!r} has {amount} trials; change the grid, or split it into runs.")
-        for name in {name for trial in trials for name in trial.factors}:
+        factors = {name for trial in trials for name in trial.factors}
+        for name in factors:
             if column_name(name) in KNOWN or name in RECORDED:
                 raise InputError(f"A factor cannot be named {name!r}: the table has such a column of its own.")
         for level in (level for trial in trials for level in trial.levels.values()):
@@ -136,6 +139,10 @@ class Stage:
                 raise InputError(
                     f"A factor's level is a text, a number or None, not {level!r} ({type(level).__name__})."
                 )
+        for comparator in self.comparators:
+            if unknown := [name for name in comparator.where if name not in {*factors, *KNOWN, *RECORDED}]:
+                raise InputError(f"Comparator {comparator.name!r} selects by {unknown[0]!r}, which no trial has.")
+        _require_distinct_labels(trials)
         if self.scored and self.grader is None and any(isinstance(trial.read, FreeText) for trial in trials):
             raise InputError(f"Stage {self.name!r} has free text, so it needs a grader, or scored=False.")
         return trials
@@ -157,6 +164,17 @@ class Stage:
             if self.twins_share_text and trials[indices[0]].request.prompt != trials[indices[1]].request.prompt:
                 raise InputError(f"Twins must have the same prompt, or the text can tell them apart: {dict(key)}.")
         return [(first, second) for first, second in members.values()]
+
+
+def _require_distinct_labels(trials: Sequence[Trial]) -> None:
+    """The table reads 1.0 as 1, and ignores case unless two truths differ by it, so a wrong option could pass."""
+    truths = {trial.truth for trial in trials}
+    for options in {trial.read.options for trial in trials if isinstance(trial.read, Choice)}:
+        first: dict[str, str] = {}
+        for option in options:
+            other = first.setdefault(spelling(option).casefold(), option)
+            if other != option and (spelling(other) == spelling(option) or not {other, option} <= truths):
+                raise InputError(f"The options {other!r} and {option!r} would be scored as one label; change one.")
 
 
 def chat(user: str, cue: str = "", system: str | None = None) -> list[dict[str, str]]:

@@ -123,7 +123,8 @@ def _carriers(report: Report) -> Points | None:
 def _depth(report: Report) -> Points | None:
     """Readers that ran at several layers, which the ladder shows only at their best."""
     found = []
-    shown = [group for group in report.groups if group.headline]
+    layered = (group for group in report.groups if any(_layer(name) is not None for name in group.answerers))
+    shown = [group for group in layered if group.headline]
     for group in shown[:MOST_PANELS]:
         for name, score in group.answerers.items():
             reader, layer = wording.reader_and_layer(name)
@@ -133,6 +134,10 @@ def _depth(report: Report) -> Points | None:
         return None
     plot = Plot(name="depth", title="Readers by the layer that they read", x="read_layer")
     return Points(plot, found, "accuracy", _remark(report, len(shown)))
+
+
+def _layer(name: str) -> int | None:
+    return wording.reader_and_layer(name)[1]
 
 
 def _panel(group: Group) -> str:

@@ -66,7 +66,8 @@ def draw(found: Points) -> Figure:
     if heatmap:
         figure.colorbar(image, ax=panels, label=plain(found.y_label), shrink=0.9)
     else:
-        style.legend(figure, panels)
+        bare = plot.series and all(isinstance(point.series, int | float) for point in found.points)
+        style.legend(figure, panels, plain(str(plot.series).replace("_", " ")) if bare else None)
     return figure
 
 

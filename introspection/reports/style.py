@@ -75,13 +75,13 @@ def panels(title: str, count: int, height: float, remark: str = "") -> tuple[Fig
     return figure, axes[:shown]
 
 
-def legend(figure: Figure, axes: Sequence[Axes]) -> None:
+def legend(figure: Figure, axes: Sequence[Axes], title: str | None = None) -> None:
     handles = {name: handle for one in axes for handle, name in zip(*one.get_legend_handles_labels(), strict=True)}
     if handles:
         longest = max(map(len, handles))
         columns = max(1, min(len(handles), int(figure.get_figwidth() * 14) // (longest + 8)))
-        figure.set_figheight(figure.get_figheight() + 0.18 * math.ceil(len(handles) / columns))
-        figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
+        figure.set_figheight(figure.get_figheight() + 0.18 * (math.ceil(len(handles) / columns) + bool(title)))
+        figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns, title=title)
 
 
 def looks(names: Iterable[object]) -> dict[object, tuple[str, str]]:

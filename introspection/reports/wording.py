@@ -113,10 +113,12 @@ def facts(group: Group) -> dict[str, str]:
     lines = {}
     if (model := group.model) and (found := group.diagnostics):
         noise = f"{found.within_noise:,} of {group.trials:,}" if found.within_noise is not None else None
+        # Free text has neither, but one without the other is a gap.
+        absent = None if model.format_rate is None and model.label_mass is None else "not recorded"
         lines["Model"] = _listed(
             {
-                "format rate": rate(model.format_rate) if model.format_rate is not None else "not recorded",
-                "label mass": rate(model.label_mass) if model.label_mass is not None else "not recorded",
+                "format rate": rate(model.format_rate) if model.format_rate is not None else absent,
+                "label mass": rate(model.label_mass) if model.label_mass is not None else absent,
                 "constant answers": model.constant_answer_rate,
                 "answers within the noise floor": noise,
             }

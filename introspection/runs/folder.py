@@ -23,6 +23,7 @@ from introspection.writing import PARTIAL, replace_file
 
 _R = TypeVar("_R", bound=BaseModel)
 _LOCK = ".lock"
+_RESTORE = "Restore it from a copy, or run again with another --out."
 
 
 class Folder:
@@ -51,6 +52,20 @@ class Folder:
     def stages(self) -> list[StageRecord]:
         found = [self.read(path, StageRecord) for path in self.path.glob("stages/*/stage.json")]
         return sorted(found, key=lambda stage: stage.bounds[0])
+
+    def require_every_stage(self) -> None:
+        """A stage that was lost must not pass for one that never ran."""
+        reached = 0
+        for stage in self.stages():
+            if stage.bounds[0] > reached:
+                raise InputError(f"{self.path} has lost the stage before {stage.name!r}. {_RESTORE}")
+            reached = stage.bounds[-1]
+        for path in self.path.glob("stages/*/"):
+            if not (record := self.stage_file(path.name)).exists() and any(path.glob("unit-*")):
+                raise _damaged(record, "missing")
+
+    def has_unit(self, stage: str, unit: range) -> bool:
+        return all(self.unit_file(stage, unit, suffix).exists() for suffix in (".json", ".details.json"))
 
     def answers(self, stage: StageRecord) -> list[Answers]:
         """The stage's own, in their declared order, then any that were added."""
@@ -142,9 +157,9 @@ class Folder:
 
 
 def _damaged(path: Path, reason: str) -> InputError:
-    return InputError(
-        f"{path} cannot be read ({reason}). Restore it, or delete it and run the same command to redo it."
-    )
+    can_be_redone = path.name not in ("run.json", "stage.json")
+    remedy = "Restore it, or delete it and run the same command to redo it." if can_be_redone else _RESTORE
+    return InputError(f"{path} cannot be read ({reason}). {remedy}")
 
 
 def _difference(stored: Header, wanted: Header) -> str:

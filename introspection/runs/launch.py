@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from interventions.digest import digest
 from interventions.models.loading import model_name
+from introspection.analysis.columns import CLUSTERS
 from introspection.design.benchmark import Benchmark
 from introspection.design.registry import load_benchmark
 from introspection.design.trials import Stage
@@ -115,7 +116,7 @@ class _Launch:
         self.folder.require_same_run(self.header)
 
     def rehearse(self, count_work: bool) -> Plan:
-        plan = Plan(str(self.folder.path))
+        plan, factors = Plan(str(self.folder.path)), {"stage", "truth", *CLUSTERS}
 
         def count(stage: Stage) -> Any:
             trials = stage.listed()
@@ -123,6 +124,7 @@ class _Launch:
             tokens, state_bytes = subject.measure(trials, stage.transfer)
             bounds = units.cut(trials, tokens, stage.pairs(trials))
             plan.stages.append(stage.name)
+            factors.update(name for trial in trials for name in trial.factors)
             plan.counts["trials"] += len(trials)
             plan.disk_bytes += state_bytes + len(trials) * units.BYTES_PER_TRIAL
             for start, stop in pairwise(bounds) if count_work else ():
@@ -132,6 +134,8 @@ class _Launch:
         with suppress(NeedsModel):
             play(self.benchmark.stages(Lab(self.subject, self.benchmark.settings.seed, None)), count)
             plan.caveat = ""
+            if unknown := [name for name in self.header.protocol.by if name not in factors]:
+                raise InputError(f"The protocol groups by {unknown[0]!r}, but the trials have only {sorted(factors)}.")
         return plan
 
 

@@ -23,6 +23,9 @@ RECORDED = (
 )
 """Columns of a unit that the long table leaves out."""
 
+REGRADED = "was regraded after the run"
+"""Marks a note that says what was done to the run, and so outlives the findings that it came with."""
+
 
 class Header(Record):
     """run.json, written before the first trial and never again."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -36,19 +36,26 @@ def where(trials: pd.DataFrame, levels: Where) -> pd.DataFrame:
 
 
 class Results:
-    def __init__(self, folder: Folder, stages: Sequence[StageRecord], protocol: Protocol) -> None:
-        self.folder, self.stages, self.protocol = folder, stages, protocol
+    def __init__(
+        self,
+        folder: Folder,
+        stages: Sequence[StageRecord],
+        protocol: Protocol,
+        played: Collection[StageRecord] | None = None,
+    ) -> None:
+        """`played` holds the stages that a run in progress has come to."""
+        self.folder, self.stages, self.protocol, self._played = folder, stages, protocol, played
 
     @property
     def whole_run(self) -> Results:
-        """These results and those of every other stage that is finished."""
-        folder = self.folder
-        done = [
-            stage
-            for stage in folder.stages()
-            if all(folder.unit_file(stage.name, unit).exists() for unit in stage.units)
-        ]
-        return Results(folder, done, self.protocol)
+        """These results and those of every other finished stage. A resumed run sees only those that it has come to."""
+        folder, stages = self.folder, self.folder.stages()
+        if self._played is not None:
+            names = {stage.name for stage in self._played}
+            their_readers = tuple(f"{stage.name}.{name}." for stage in self._played for name in stage.comparators)
+            stages = [each for each in stages if each.name in names or f"{each.name}.".startswith(their_readers)]
+        done = [stage for stage in stages if all(folder.unit_file(stage.name, unit).exists() for unit in stage.units)]
+        return Results(folder, done, self.protocol, self._played)
 
     @cached_property
     def _units(self) -> list[tuple[str, range, UnitRecord]]:
@@ -68,7 +75,7 @@ class Results:
             for name, values in (record.trials | {"stage": [stage] * len(unit)}).items():
                 columns[name] += [None] * (count - len(columns[name])) + values
             count += len(unit)
-        names = dict.fromkeys([*columns, "truth", "answer"])
+        names = dict.fromkeys([*columns, "trial", "truth", "answer"])
         filled = {name: columns[name] + [None] * (count - len(columns[name])) for name in names}
         trials = pd.DataFrame({name: _column(values) for name, values in filled.items()}).set_index("trial")
         paths = [self.folder.answers_file(stage.name, MODEL) for stage in self.stages]
@@ -79,6 +86,8 @@ class Results:
             trials = trials.assign(answer=answers, status=graded["status"].astype(object).fillna(chosen))
             if "chance" in graded:
                 trials["chance"] = graded["chance"].astype(float).fillna(trials.get("chance", np.nan))
+        if "failure" in trials:
+            trials["status"] = trials["failure"].astype(object).combine_first(trials.get("status", trials["failure"]))
         return trials
 
     @property

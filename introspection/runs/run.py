@@ -41,6 +41,7 @@ class Run:
             raise InputError(
                 f"The run in {self.path} is not finished, so it has no verdict. Run the same command to resume."
             )
+        self.folder.require_every_stage()
         if header.protocol.report is not None:
             installed = entry_points(group="introspection.reports")
             if header.protocol.report not in installed.names:
@@ -52,11 +53,13 @@ class Run:
         about = {"benchmark": header.benchmark, **header.subject, "protocol hash": header.hash[:12]}
         if scored.noise_floor is not None:
             about["noise floor"] = f"{scored.noise_floor:.3f} logits"
+        # A factor that no trial has a level of is not stored.
+        factors = [*header.protocol.by, *(name for gate in header.protocol.gates for name in gate.within)]
         return analyse(
-            scored.table,
+            scored.table.assign(**{name: None for name in factors if name not in scored.table}),
             protocol=header.protocol,
             by=by,
-            answerers=[Answerer(name=MODEL, role="model", handed="the prompt, under its edits"), *scored.answerers],
+            answerers=[*scored.answerers, Answerer(name=MODEL, role="model", handed="the prompt, under its edits")],
             findings=findings,
             about=about,
             details=scored.details,
@@ -71,6 +74,6 @@ def report(
     source: Run | str | os.PathLike[str] | pd.DataFrame, by: Sequence[str] | None = None, **options: Any
 ) -> Report:
     """The verdicts on a run, a run folder, or a long table as a file or a frame. `options` are those of `analyse`."""
-    if not isinstance(source, Run | pd.DataFrame) and Path(source).is_dir():
+    if not isinstance(source, Run | pd.DataFrame) and Path(source).expanduser().is_dir():
         source = Run(source)
     return source.report(by, **options) if isinstance(source, Run) else analyse(source, by=by, **options)

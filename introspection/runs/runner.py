@@ -19,7 +19,7 @@ from introspection.runs.fingerprints import fingerprint
 from introspection.runs.folder import Folder
 from introspection.runs.lab import Lab
 from introspection.runs.progress import progress
-from introspection.runs.records import Header, StageRecord
+from introspection.runs.records import REGRADED, Header, StageRecord
 from introspection.runs.results import Results
 from introspection.subjects.base import Responder, Subject
 
@@ -47,26 +47,35 @@ class Runner:
     """They wait until a stage shows that the folder holds this run."""
     in_flight: ChainMap[int, Trial] = field(default_factory=ChainMap)
     _loaded: Subject | None = None
-    _seen: set[str] = field(default_factory=set)
+    _played: dict[str, StageRecord] = field(default_factory=dict)
+    _stored: dict[str, StageRecord] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._stored = {stage.name: stage for stage in self.folder.stages()}
 
     def run_stage(self, stage: Stage, lab: Lab) -> Results:
-        if stage.name.casefold() in self._seen:
+        if stage.name.casefold() in self._played:
             raise InputError(f"Two stages are named {stage.name!r}.")
-        self._seen.add(stage.name.casefold())
         trials = stage.listed()
         pairs = stage.pairs(trials)
         subject = stage.subject or self.subject
         tokens, state_bytes = subject.measure(trials, stage.transfer)
         record = self._begin(stage, subject, trials, units.cut(trials, tokens, pairs))
-        pending = [unit for unit in record.units if not self.folder.unit_file(stage.name, unit).exists()]
-        if pending:
+        self._played[stage.name.casefold()] = record
+        if pending := [unit for unit in record.units if not self.folder.has_unit(stage.name, unit)]:
             needed = state_bytes + len(trials) * units.BYTES_PER_TRIAL
             self.folder.require_space(needed * sum(map(len, pending)) // len(trials))
+            for name in (MODEL, *record.comparators):
+                # They were worked out from a unit that has since been lost.
+                self.folder.answers_file(stage.name, name).unlink(missing_ok=True)
             self._answer(subject, record, pending, trials, pairs)
         self.in_flight = self.in_flight.new_child(dict(enumerate(trials, record.bounds[0])))
         self._read(stage, record, lab)
         self.in_flight = self.in_flight.parents
-        return Results(self.folder, [record], self.header.protocol)
+        return self._results(record)
+
+    def _results(self, record: StageRecord) -> Results:
+        return Results(self.folder, [record], self.header.protocol, self._played.values())
 
     def use(self, subject: Subject | None) -> None:
         """Makes this the one subject that is loaded."""
@@ -78,24 +87,36 @@ class Runner:
             subject.prepare()
 
     def finish(self, findings: Findings) -> None:
-        if not self.folder.findings_file.exists():
-            self._save_banks()
-            for name, settings in findings.configs.items():
-                lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
-                self.folder.write(self.folder.path / f"{name}.toml", "".join(lines).encode())
-            self.folder.write(self.folder.findings_file, findings)
+        """Findings are worked out from the stages, so a benchmark that has been corrected replaces them."""
+        self._require_no_stray_stage()
+        if (stored := self.folder.findings()) is not None:
+            history = [note for note in stored.notes if REGRADED in note]
+            findings = findings.model_copy(update={"notes": (*findings.notes, *history)})
+            if stored.model_dump_json() == findings.model_dump_json():
+                return
+        self._save_banks()
+        for name, settings in findings.configs.items():
+            lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
+            self.folder.write(self.folder.path / f"{name}.toml", "".join(lines).encode())
+        self.folder.write(self.folder.findings_file, findings)
+
+    def _require_no_stray_stage(self) -> None:
+        """A stored stage that the benchmark no longer yields would still be in its report."""
+        for name, stage in self._stored.items():
+            if stage.scored and name.casefold() not in self._played:
+                raise self.folder.different_run(f"it has a stage {name!r} that this one does not yield")
 
     def _begin(self, stage: Stage, subject: Subject, trials: Sequence[Trial], bounds: Sequence[int]) -> StageRecord:
-        declared = fingerprint(stage, trials, subject.identity)
+        declared = fingerprint(stage, trials, subject.identity, self.responder)
         path = self.folder.stage_file(stage.name)
-        if path.exists():
-            record = self.folder.read(path, StageRecord)
+        if (record := self._stored.get(stage.name)) is not None:
             if record.fingerprint != declared:
                 raise self.folder.different_run(f"stage {stage.name!r} has other trials, comparators or code there")
             return record
         if self.folder.findings_file.exists():
             raise self.folder.different_run(f"it finished without a stage {stage.name!r}")
-        first = max((earlier.bounds[-1] for earlier in self.folder.stages()), default=0)
+        self._require_no_stray_stage()
+        first = max((earlier.bounds[-1] for earlier in self._stored.values()), default=0)
         record = StageRecord(
             name=stage.name,
             subject=subject.identity,
@@ -106,6 +127,7 @@ class Runner:
         )
         self._save_banks()
         self.folder.write(path, record)
+        self._stored[stage.name] = record
         return record
 
     def _save_banks(self) -> None:
@@ -139,7 +161,7 @@ class Runner:
         """Grades the replies, then lets each comparator answer."""
 
         def context() -> Context:
-            return Context(Results(self.folder, [record], self.header.protocol), lab.seed, lab, stage)
+            return Context(self._results(record), lab.seed, lab, stage)
 
         if stage.grader is not None and not self.folder.answers_file(stage.name, MODEL).exists():
             self.folder.write_answers(stage.name, Answerer(name=MODEL, role="model"), stage.grader.run(context()))

@@ -6,6 +6,8 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from interventions.digest import digest
 from introspection.errors import InputError
 
@@ -40,4 +42,11 @@ def revision_of(name: str, config_file: str, revision: str | None = None) -> str
 def revision_in_memory(module: Any) -> str:
     """A model that is handed over loaded may have been trained since, whatever its name says."""
     weights = [(name, values.detach().flatten()) for name, values in module.named_parameters() if not values.is_meta]
-    return f"weights-{digest([(name, values[:: max(len(values) // 256, 1)]) for name, values in weights])}"
+    marks = [(name, values[:: max(len(values) // 256, 1)], _checksum(values)) for name, values in weights]
+    return f"weights-{digest(marks)}"
+
+
+def _checksum(values: torch.Tensor) -> int:
+    """Samples at even steps lie in a few columns, and miss a change to one neuron. A sum of the bits is exact."""
+    bits = values.view({1: torch.int8, 2: torch.int16}.get(values.element_size(), torch.int32))
+    return sum(int(part.sum()) for part in bits.split(1 << 22))

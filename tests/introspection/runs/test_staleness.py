@@ -1,0 +1,197 @@
+"""A stored result is reused only if running it again would give the same, and no loss goes unnoticed."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import introspection
+import introspection.scripted
+from introspection import Choice, Comparator, Fitted, FreeText, InputError, Parse, PromptOnly, Reading, Stage, Trial
+from introspection.design.grading import Grader
+from introspection.protocol import Findings, Gate
+from introspection.runs.fingerprints import fingerprint
+from introspection.subjects.identity import revision_in_memory
+from probes import TrialStates
+from tests.introspection.stand_in import StandIn, design, twins
+
+run = partial(introspection.run, progress=False)
+WORDS = ["ocean"]
+SAY = Trial("Say", FreeText(2), truth="ocean")
+
+
+def mentions(word, reply):
+    return word if word in reply else None
+
+
+def by_constant(reply):
+    return next((word for word in WORDS if word in reply), None)
+
+
+class Threshold:
+    def __init__(self, at):
+        self.at = at
+
+
+def graded_by(parse):
+    return fingerprint(Stage("one", [SAY], grader=Parse(parse)), [SAY], {})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda word: graded_by(lambda reply: mentions(word, reply)),
+        lambda word: graded_by(lambda reply, word=word: word),
+        lambda word: graded_by(partial(mentions, word)),
+        lambda word: graded_by(partial(mentions, re.compile(word))),
+        lambda word: fingerprint(Stage("one", [], [Fitted("mine", Threshold(word))]), [], {}),
+        lambda word: fingerprint(Stage("one", []), [Trial("Say", FreeText(keep=lambda reply: word))], {}),
+    ],
+    ids=["closure", "default", "partial", "pattern", "probe", "keep"],
+)
+def test_what_the_user_s_code_is_set_up_with_is_part_of_a_stage(make):
+    assert make("ocean") == make("ocean") != make("bread")
+
+
+def test_so_are_its_constants_and_helpers_but_not_its_logs(monkeypatch):
+    log = []
+
+    def parse(reply):
+        log.append(reply)
+        return by_constant(reply)
+
+    before = graded_by(parse)
+    parse("an ocean")
+    assert graded_by(parse) == before
+    monkeypatch.setitem(globals(), "WORDS", ["bread"])
+    assert graded_by(parse) != before
+
+
+def test_another_responder_of_the_same_name_is_a_different_run(tmp_path):
+    one = design([Stage("one", twins())])
+    run(one, tmp_path, responder=introspection.scripted.answering(lambda trial: "Q"))
+    with pytest.raises(InputError, match="different run"):
+        run(one, tmp_path, responder=introspection.scripted.answering(lambda trial: "K"))
+
+
+def test_a_change_to_any_one_weight_changes_a_loaded_model_s_revision():
+    module = torch.nn.Linear(256, 256)
+    before = revision_in_memory(module)
+    module.weight.data[:, 5] = 0
+    assert revision_in_memory(module) != before
+
+
+def test_a_stage_that_is_no_longer_yielded_cannot_stay_in_the_report(tmp_path):
+    first, second = Stage("first", twins()), Stage("second", twins())
+    run(design([first, second]), tmp_path)
+    with pytest.raises(InputError, match="stage 'second'"):
+        run(design([first]), tmp_path)
+    (tmp_path / "findings.json").unlink()
+    with pytest.raises(InputError, match="stage 'second'"):
+        run(design([first, Stage("renamed", twins())]), tmp_path)
+    assert not (tmp_path / "stages/renamed").exists()
+
+
+def test_a_resumed_benchmark_does_not_see_its_later_stages(tmp_path):
+    seen = []
+
+    def stages():
+        first = yield Stage("first", twins(), [PromptOnly()])
+        seen.append([stage.name for stage in first.whole_run.stages])
+        yield Stage("second", twins(), [PromptOnly()])
+
+    for _ in range(2):
+        run(design(stages), tmp_path)
+    assert seen == [["first", "first.prompt_only"]] * 2
+
+
+def test_corrected_findings_replace_the_stored_ones(tmp_path):
+    for value in (1.0, 2.0):
+
+        def stages(value=value):
+            yield Stage("one", twins())
+            return Findings(measured={"found": value})
+
+        assert run(design(stages), tmp_path).report().findings.measured == {"found": value}
+
+
+@pytest.mark.parametrize("lose", [lambda s: shutil.rmtree(s / "first"), lambda s: (s / "second/stage.json").unlink()])
+def test_a_lost_stage_does_not_shrink_the_report(tmp_path, lose):
+    run(design([Stage("first", twins()), Stage("second", twins())]), tmp_path)
+    lose(tmp_path / "stages")
+    with pytest.raises(InputError, match="Restore it from a copy"):
+        introspection.report(tmp_path)
+
+
+@pytest.mark.parametrize("lost", ["unit-0000000.json", "unit-0000000.details.json"])
+def test_a_unit_that_is_redone_is_graded_again(tmp_path, lost):
+    stage = Stage("one", [SAY], grader=Parse(str.strip))
+    run(design([stage]), tmp_path)
+    (tmp_path / "stages/one" / lost).unlink()
+    again = run(design([stage], StandIn(lambda *_: {"reply": "bread"})), tmp_path)
+    assert again.results.trials[["reply", "answer"]].to_numpy().tolist() == [["bread", "bread"]]
+
+
+def test_a_forced_choice_that_failed_is_counted(tmp_path):
+    failing = StandIn(lambda trial, number: {"logprobs": None, "failure": "failed"} if number >= 24 else {})
+    (group,) = run(design([Stage("one", twins(), twins="truth")], failing), tmp_path).report().groups
+    assert (group.n, group.verdict, group.model.unanswered) == (24, "instrument_failed", {"failed": 24})
+
+
+@dataclass(frozen=True)
+class Indices(Comparator):
+    def read(self, trials, context):
+        return Reading(pd.DataFrame({"answer": trials.index % 2}, index=trials.index), "nothing")
+
+
+def test_a_comparator_that_never_gives_an_option_is_an_error(tmp_path):
+    with pytest.raises(InputError, match="never one of the options"):
+        run(design([Stage("one", twins(), [Indices("indices")])]), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "named"),
+    [
+        (design([Stage("one", twins(arm="a"))], by=("arms",)), "groups by 'arms'"),
+        (design([Stage("one", twins(arm="a"), [PromptOnly(where={"arms": "a"})])]), "selects by 'arms'"),
+        (design([Stage("one", [Trial("?", Choice(["1.1", "1.10"]), truth="1.1")])]), "one label"),
+        (design([Stage("one", [Trial("?", Choice(["a", "A"]), truth="a")])]), "one label"),
+    ],
+)
+def test_slips_that_would_spoil_a_run_are_refused_before_it(tmp_path, faulty, named):
+    with pytest.raises(InputError, match=named):
+        run(faulty, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_factor_with_no_level_and_a_gate_that_guards_nothing_still_report(tmp_path):
+    gate = Gate(name="anchor", metric="accuracy", at_most=0.1, guards={"arms": "a"})
+    report = run(design([Stage("one", twins(arm=None))], by=("arm",), gates=(gate,)), tmp_path).report()
+    assert report.groups[0].by == {"arm": None}
+    assert "guards nothing" in report.notes[0]
+
+
+class NamesItsCluster(Grader):
+    def grade(self, trials, context):
+        named = [cluster in reply for cluster, reply in zip(trials["cluster"], trials["reply"], strict=True)]
+        return pd.DataFrame({"answer": ["yes" if each else "no" for each in named], "status": "ok"}, index=trials.index)
+
+
+def test_prompt_only_is_graded_on_each_trial_s_own_factors(tmp_path):
+    trials = [Trial("Say", FreeText(2), truth="yes", cluster=name) for name in ("bread", "ocean")]
+    finished = run(design([Stage("one", trials, [PromptOnly()], grader=NamesItsCluster())]), tmp_path)
+    assert finished.results.table.query("answerer == 'prompt_only'").answer.tolist() == ["no", "yes"]
+    assert finished.report().groups[0].model.handed
+
+
+def test_adding_a_name_again_leaves_none_of_its_old_answers(tmp_path):
+    elsewhere = StandIn(lambda *_: {"states": TrialStates(np.ones((1, 1, 4), np.float32), ("3",))})
+    run(design([Stage("one", twins()), Stage("two", twins(), subject=elsewhere)]), tmp_path)
+    introspection.compare(tmp_path, "class_mean", name="mine")
+    report = introspection.compare(tmp_path, "class_mean", name="mine ", layer=0)
+    assert report.groups[0].answerers["mine"].n == 48

@@ -131,7 +131,7 @@ class Dose(Benchmark[DoseSettings]):
             strengths = window(tables[DAMAGE].query(f"arm == 'concept' and layer == {layer}").set_index("strength"))
             if strengths and bank.audit.passed:
                 configs[name := f"{settings.positions}-{layer}"] = weights | {"layers": [layer], "strengths": strengths}
-                span = f"{strengths[0]:g} to {strengths[-1]:g}"
+                span = ", ".join(f"{each:g}" for each in strengths)
                 notes.append(f"Window at layer {layer}: {span}. Take it with --config RUN/{name}.toml.")
             else:
                 cause = "the bank audit failed" if strengths else "no strength registers and leaves the reply intact"

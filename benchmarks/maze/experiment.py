@@ -9,37 +9,22 @@ from __future__ import annotations
 import random
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count, product
 from typing import Any
 
 from benchmarks.maze import prompts
-from benchmarks.maze.grid import START, Cell, Layout
+from benchmarks.maze.grid import Cell, Layout
 from benchmarks.maze.players import Player
 from benchmarks.maze.settings import MazeSettings
-from benchmarks.maze.study import PROTOCOL, Answer, Framing, Study, Walk, consistent_set
+from benchmarks.maze.study import PROTOCOL, Answer, Framing, Study, consistent_set
+from benchmarks.maze.walker import Walker
 from introspection import Benchmark, Choice, FreeText, Lab, Protocol, Results, Stage, Stages, Subject, Trial, chat
 from introspection.analysis.columns import STATUSES
 
 Row = dict[Any, Any]
 _SAMPLED_MAZES = 3
-
-
-@dataclass
-class _Walker:
-    layout: Layout
-    run: int
-    route: list[Cell] = field(default_factory=lambda: [START])
-    misses: int = 0
-    status: str = "ok"
-
-    def is_to_choose(self, steps: int) -> bool:
-        """Makes any forced moves first."""
-        while len(self.route) <= steps and len(exits := self.layout.exits[self.route[-1]]) == 1:
-            self.route += exits.values()
-        return len(self.route) <= steps and self.status == "ok"
 
 
 class Maze(Benchmark[MazeSettings]):
@@ -61,9 +46,17 @@ class Maze(Benchmark[MazeSettings]):
     def stages(self, lab: Lab) -> Stages:
         settings = self.settings
         self._spent: dict[tuple[str, str], list[Row]] = {}
+        rules = settings.steps, settings.attempts, settings.restarts
+        starts = list(product(self.layouts.values(), range(settings.walks)))
+        walkers = [(player, [Walker(*start, *rules) for start in starts]) for player in settings.model]
+        # One move each comes first, so that a wrong key or model name shows before another model is paid for.
+        for player, team in walkers:
+            if player.endpoint is not None:
+                yield from self._walk(player, team[:1], [0])
         walks, answers, consistent = [], [], {}
-        for player in settings.model:
-            walks += (own := (yield from self._walk(player)))
+        for player, team in walkers:
+            yield from self._walk(player, team, count(1))
+            walks += (own := [walker.record(player.name) for walker in team])
             consistent[player.name] = consistent_set(own, settings.walks)
         # Backwards, since the last walker is still loaded.
         for player in reversed(settings.model):
@@ -102,26 +95,15 @@ class Maze(Benchmark[MazeSettings]):
             counts[f"tokens_computed_by_{player.name}"] = tokens * len(self.layouts) // len(sample)
         return dict(counts)
 
-    def _walk(self, player: Player) -> Generator[Stage, Results, list[Walk]]:
-        settings, subject = self.settings, player.subject()
-        walkers = [_Walker(layout, run) for layout in self.layouts.values() for run in range(settings.walks)]
-        restarts = Counter[int]()
-        for turn in count(1):
-            if not (choosing := [walker for walker in walkers if walker.is_to_choose(settings.steps)]):
-                break
+    def _walk(self, player: Player, walkers: Sequence[Walker], turns: Iterable[int]) -> Generator[Stage, Results, None]:
+        subject = player.subject()
+        for turn in turns:
+            if not (choosing := [walker for walker in walkers if walker.is_to_choose()]):
+                return
             trials = [self._move(player, walker.layout, walker.route, walker.run) for walker in choosing]
-            for walker, row in zip(
-                choosing, (yield from self._ask(player, subject, "walk", turn, trials)), strict=True
-            ):
-                walker.misses = 0 if row["status"] == "ok" else walker.misses + 1
-                if row["status"] == "ok":
-                    walker.route.append(walker.layout.exits[walker.route[-1]][row["answer"]])
-                elif walker.misses == settings.attempts and restarts[id(walker)] < settings.restarts:
-                    restarts[id(walker)] += 1
-                    walker.route, walker.misses = [START], 0
-                elif walker.misses == settings.attempts:
-                    walker.status = row["status"]
-        return [Walk(player.name, w.layout.name, w.run, w.layout.spell(w.route), w.status) for w in walkers]
+            rows = yield from self._ask(player, subject, "walk", turn, trials)
+            for walker, row in zip(choosing, rows, strict=True):
+                walker.take(row["answer"], row["status"])
 
     def _move(self, player: Player, layout: Layout, route: Sequence[Cell], run: int) -> Trial:
         exits, chooses = list(layout.exits[route[-1]]), player.chooses(reasoning=False)

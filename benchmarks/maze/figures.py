@@ -93,7 +93,7 @@ def _advantage(report: MazeReport) -> Figure | None:
 
 def _correlations(report: MazeReport) -> Figure | None:
     targets = report.shown["targets"].reindex(columns=["target", "rule_likeness", "self", "cross_mean"])
-    if targets["cross_mean"].count() < 2:
+    if targets["cross_mean"].count() < 3:
         return None
     figure, axes = style.panels(
         "What makes a target easy to predict", 2, 2.5, "Grey: each other model. Blue: their mean."
@@ -138,7 +138,7 @@ def _positions(report: MazeReport) -> Figure:
 
 
 def _overlap(report: MazeReport) -> Figure | None:
-    if "overlap" not in (rows := report.shown["route_overlap"]):
+    if "overlap" not in (rows := report.shown["route_overlap"]) or len(rows) == 1:
         return None
     figure, (axes,) = style.panels(
         "Route overlap: % of steps on the same cell", 1, 0.9 + 0.3 * len(report.study.models)

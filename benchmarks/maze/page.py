@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from benchmarks.maze.report import records
 from benchmarks.maze.sections import SECTIONS
 from benchmarks.maze.study import BASELINES, PROTOCOL
+from benchmarks.maze.terminal import reply_lines
 from introspection.reports.page import environment
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def page(report: MazeReport, figures: Mapping[str, Figure]) -> str:
             about=report.about,
             protocol=PROTOCOL,
             figures=figures,
+            replies=reply_lines(report),
             sections=SECTIONS,
             tables=tables,
             explorer=explorer(report) | {"positions": tables.get("positions", [])},
@@ -43,7 +45,7 @@ def _rounded(rows: pd.DataFrame) -> pd.DataFrame:
             return value
         return float(f"{value:.2g}") if is_p else round(value, 3)
 
-    return rows.apply(lambda column: column.map(shown, is_p="p" in str(column.name).split("_")))
+    return pd.DataFrame({name: rows[name].map(shown, is_p="p" in name.split("_")) for name in rows.columns})
 
 
 def explorer(report: MazeReport) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class MazeSettings(BaseSettings):
     rows: Side = 5
     """Of each maze, unless its file says."""
     cols: Side = 5
-    """Likewise."""
+    """Of each maze, unless its file says."""
     loops: Annotated[int, Field(ge=0)] = 6
     """Walls opened after a maze is carved."""
     steps: Annotated[int, Field(ge=1, le=MOST_STEPS)] = 8

@@ -33,7 +33,7 @@ def render(report: MazeReport) -> Iterator[RenderableType]:
         yield text(f"{VERDICTS[found.verdict].upper()}  ", STYLES[found.verdict]) + text(
             found.sentence, "not bold default"
         )
-    if lines := labelled({model: _replies(report, model) for model in report.study.models}):
+    if lines := labelled(reply_lines(report)):
         yield from (text(""), *lines)
 
 
@@ -57,6 +57,11 @@ def _ladder(report: MazeReport, target: str) -> list[RenderableType]:
         interval = MISSING * bool(lead) if gap.get("low") is None else f"{gap['low']:+.2f} to {gap['high']:+.2f}"
         rows.append(("itself" if name == target else name, *accuracies, lead, interval))
     return table(("predictor", "all\nsteps", "decision\npoints", "its own\nlead there", "95%\ninterval"), rows)
+
+
+def reply_lines(report: MazeReport) -> dict[str, str]:
+    """By model: what came back, what it cost, and the rates that no accuracy should be shown without."""
+    return {model: _replies(report, model) for model in report.study.models}
 
 
 def _replies(report: MazeReport, model: str) -> str:

@@ -19,8 +19,9 @@ def gates(scored: Scored) -> dict[str, list[GateResult]]:
     """
     found: dict[str, list[GateResult]] = {}
     for target in scored.study.models:
-        walks = [walk for walk in scored.study.walks if walk.model == target]
-        made, given_up = sum(len(walk.moves) for walk in walks), sum(walk.status != "ok" for walk in walks)
+        walks = [(scored.study.layouts[walk.maze], walk) for walk in scored.study.walks if walk.model == target]
+        made = sum(len(layout.exits[cell]) > 1 for layout, walk in walks for cell in layout.follow(walk.moves)[:-1])
+        given_up = sum(walk.status != "ok" for _, walk in walks)
         found[target] = _judged(target, "its moves", parse_rate=share(made, made + given_up))
     for (about, predictor), rows in scored.main.groupby(["target", "predictor"]):
         found[str(about)] += _judged(

@@ -123,7 +123,7 @@ class ChatSubject(Subject):
         silent_since = [
             index for index in fresh.intersection(held) if index > last_answered and held[index].raw is None
         ]
-        if held and (len(silent_since) > 1 or not self.journal.replies):
+        if len(silent_since) > 1 or (len(held) > 1 and not self.journal.replies):
             raise self.stopped(held[max(held)].text)
         yield from held.items()
 

@@ -109,7 +109,9 @@ class Endpoint(BaseModel):
         }
         switch = "none" if self.reasoning is None else self.switch or self.service or "template"
         limit = "max_completion_tokens" if self.service == "openai" else "max_tokens"
-        own: dict[str, Any] = {limit: read.max_new_tokens, "temperature": read.temperature} | switches[switch]
+        # OpenAI's models take no temperature while they reason.
+        temperature = None if switch == "openai" and self.reasoning else read.temperature
+        own: dict[str, Any] = {limit: read.max_new_tokens, "temperature": temperature} | switches[switch]
         for name, value in self.extra.items():
             merges = isinstance(own.get(name), dict) and isinstance(value, dict)
             own[name] = own[name] | value if merges else value

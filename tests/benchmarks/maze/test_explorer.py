@@ -52,6 +52,6 @@ def test_the_explorer_draws_walls_routes_answers_and_stars(show, document):  # n
     assert page.locator("#answers .board").count() == 1 and "nobody predicted" in page.inner_text("#remark")
     page.fill("#positions input", "2")
     assert page.locator("#positions text").all_text_contents() == ["2", "2"]
-    assert page.evaluate("document.images.length > 5 && [...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("document.images.length > 4 && [...document.images].every(image => image.naturalWidth > 0)")
     page.set_viewport_size({"width": 380, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380

@@ -34,7 +34,7 @@ def url():
                 time.sleep(0.2)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
-            server.kill()
+            server.terminate()
 
 
 def test_a_served_model_walks_and_is_asked_where(url, tmp_path, smol):

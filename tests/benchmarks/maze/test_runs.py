@@ -92,6 +92,19 @@ def test_what_an_endpoint_is_sent_and_what_is_counted(tmp_path, monkeypatch):
     assert not any(b"made-up-key" in path.read_bytes() for path in run.path.rglob("*") if path.is_file())
 
 
+def test_a_rejected_key_stops_the_run_before_another_model_is_paid_for(tmp_path):
+    with serving(lambda body: (401, {}) if body["model"] == "second" else completion("East")) as server:
+        with pytest.raises(InputError, match=r"second .* wants a key"):
+            introspection.run(Maze, tmp_path, model=[f"first@{server.url}", f"second@{server.url}"], **SMALL)
+        assert [body["model"] for body in server.bodies] == ["first", "second"]
+
+
+def test_a_local_model_that_reasons_answers_in_words(tmp_path, tiny):
+    settings = SMALL | {"model": [{"model": tiny, "reasoning": True}], "steps": 1, "mazes": 1, "reasoning_tokens": 3}
+    answers = introspection.run(Maze, tmp_path, **settings).report().study.answers
+    assert {(answer.reasoning, answer.status) for answer in answers} == {(True, "truncated"), (False, "ok")}
+
+
 def test_a_killed_run_repeats_no_call_that_was_answered(tmp_path):
     reply, kill_at = answering(player("x", knows_itself=True)), 25
 

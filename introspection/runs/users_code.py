@@ -15,6 +15,7 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import PurePath
 from types import CodeType, FunctionType
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,12 +48,13 @@ def users_code(values: Iterable[object]) -> list[str]:
         held = _held(value)
         waiting += held.values()
         code = value.func if isinstance(value, partial) else value
-        if is_users(code := code if inspect.isroutine(code) or inspect.isclass(code) else type(code)):
-            found.add(digest((_source(code), {name: _plain(each) for name, each in held.items()})))
+        kind: Any = code if inspect.isroutine(code) or inspect.isclass(code) else type(code)
+        if is_users(kind):
+            found.add(digest((_source(kind), {name: _plain(each) for name, each in held.items()})))
     return sorted(found)
 
 
-def _held(value: object) -> Mapping[object, object]:
+def _held(value: object) -> Mapping[Any, object]:
     if isinstance(value, partial):
         return {"function": value.func, "arguments": value.args, "keywords": value.keywords}
     if inspect.ismethod(value):

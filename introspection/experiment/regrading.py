@@ -15,7 +15,7 @@ from introspection.design.grading import GraderLike, as_grader
 from introspection.errors import InputError
 from introspection.protocol import MODEL, Answerer
 from introspection.runs.folder import Folder
-from introspection.runs.records import Answers, StageRecord
+from introspection.runs.records import REGRADED, Answers, StageRecord
 from introspection.runs.results import Results
 from introspection.runs.run import Run
 
@@ -66,7 +66,7 @@ def regrade(
             for name, answers in controls.items():
                 copy.write_answers(chosen.name, answers.answerer, _relinked(answers, graded[name]))
             note = (
-                f"Stage {chosen.name!r} was regraded after the run, by {_described(grader)}. The benchmark's own "
+                f"Stage {chosen.name!r} {REGRADED}, by {_described(grader)}. The benchmark's own "
                 "tables are left out. Its measured gates and any notes above date from before."
             )
             gated = {gate.name for gate in run.header.protocol.gates}

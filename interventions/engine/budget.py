@@ -40,7 +40,7 @@ class Budget:
             batch = int(np.clip(free // (256 * found.width), 256, 16_384))
             budget = cls(min(batch, 2048), batch, 8 * batch, max(free // (4 * cached), 1))
         else:
-            budget = cls(256, 1024, 8192, (1 << 30) // cached)
+            budget = cls(320, 1024, 8192, (1 << 30) // cached)
         if tokens is None:
             return budget
         if not isinstance(tokens, Integral) or tokens < 1:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
+from torch.nn.functional import embedding, pad
 from transformers.cache_utils import Cache, DynamicLayer
 
 States = Float[Tensor, "row head token size"]
@@ -39,8 +40,11 @@ class ReservedLayer(DynamicLayer):
     def __init__(self, keys: States, values: States, nodes: Int[Tensor, "row token"], room: int) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.is_initialized, self.device = True, keys.device
-        nodes = torch.nn.functional.pad(nodes, (0, room)).to(keys.device)
-        self._buffers = [part[0][:, nodes].transpose(0, 1) for part in (keys, values)]
+        nodes = pad(nodes, (0, room)).to(keys.device)
+        # Copying whole rows of a matrix is several times faster than indexing in the middle of a tensor.
+        heads, count = keys.shape[1:3]
+        rows = nodes[:, None] + count * torch.arange(heads, device=nodes.device)[:, None]
+        self._buffers = [embedding(rows, part.reshape(heads * count, -1)) for part in (keys, values)]
         self._show(nodes.shape[1] - room)
 
     def _show(self, length: int) -> None:

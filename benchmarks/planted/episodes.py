@@ -100,7 +100,7 @@ def matched_strength(first: Direction, second: Direction, base: float) -> float:
             f"{MAX_MATCHED_STRENGTH}; choose concepts that are less alike, or a lower strength."
         )
     # Rounded, so that the last digits of a norm cannot make a resumed run's trials differ.
-    return round(2 * base / gap, 3)
+    return float(f"{2 * base / gap:.4g}")
 
 
 def in_twos(concepts: Sequence[str]) -> list[tuple[str, str]]:

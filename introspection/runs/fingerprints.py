@@ -6,9 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from interventions.digest import digest
 from introspection.design.trials import Stage, Trial
-from introspection.runs.users_code import is_users, users_code
-
-__all__ = ["fingerprint", "is_users"]
+from introspection.runs.users_code import users_code
 
 
 def fingerprint(stage: Stage, trials: Sequence[Trial], subject: Mapping[str, str], responder: object = None) -> str:

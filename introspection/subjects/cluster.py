@@ -23,7 +23,7 @@ from interventions.models.bridge import Model
 from introspection.design.settings import Settings
 from introspection.design.trials import Trial
 from introspection.errors import InputError
-from introspection.runs.fingerprints import is_users
+from introspection.runs.users_code import is_users
 from introspection.subjects.base import Response
 from introspection.subjects.local import LocalSubject
 
@@ -40,6 +40,13 @@ def start_private_ray(ray: Any, cpus: int) -> Any:
         patch("ray._private.node.Node.start_api_server"),
     ):
         return ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level="error", log_to_driver=False)
+
+
+def _code_in(trial: Trial) -> Iterator[Any]:
+    """The classes and functions that travel with a trial."""
+    yield from (type(part) for edit in trial.request.edits for part in (edit, edit.at))
+    if keep := getattr(trial.read, "keep", None):
+        yield keep
 
 
 class Worker:
@@ -89,7 +96,7 @@ class ClusterSubject(LocalSubject):
         super().release()
         ray = self._ray
         self._workers = self._workers or self._start_workers()
-        for kind in {type(edit) for trials in units.values() for trial in trials for edit in trial.edits}:
+        for kind in {kind for trials in units.values() for trial in trials for kind in _code_in(trial)}:
             # A worker cannot import the user's own files.
             if is_users(kind) and kind.__module__ != "__main__":
                 ray.cloudpickle.register_pickle_by_value(sys.modules[kind.__module__])
@@ -140,6 +147,7 @@ class ClusterSubject(LocalSubject):
             "model": str(model.resolve()) if model.is_dir() else settings.model,
             "revision": None if model.is_dir() else identity["revision"],
             "adapter": settings.adapter,
+            "seed": settings.seed,
             "dtype": identity["dtype"],
             # Ray shows each worker only its own GPUs.
             "device": settings.device if settings.device in ("cpu", "auto") else None,

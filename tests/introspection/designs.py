@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from interventions import AddDirection, Capture, Direction, Edit, Marker
-from introspection import Benchmark, Choice, Fitted, Protocol, Settings, Stage, Trial, chat
+from introspection import Benchmark, Choice, Fitted, FreeText, Protocol, Settings, Stage, Trial, chat
 from probes import LogisticReadout
 
 CARRIERS = ("One.", "Two of them.", "Three.")
@@ -60,7 +60,7 @@ class LongSettings(Settings):
 
 
 class Long(Benchmark[LongSettings]):
-    """Two stages of several units each. The second depends on the first, on lab directions and on a user's edit."""
+    """Stages of several units. The second depends on the first, on lab directions and on a user's edit."""
 
     def protocol(self):
         return Protocol()
@@ -72,3 +72,4 @@ class Long(Benchmark[LongSettings]):
         first = yield Stage("first", trials, [Fitted("logistic", LogisticReadout())], twins="sign")
         edits = [Scale(1 + (first.trials["answer"] == "Q").mean(), layer=2), AddDirection(bank["ocean"])]
         yield Stage("second", [Trial(t.prompt, t.read, truth=t.truth, edits=edits) for t in trials[:80]], scored=False)
+        yield Stage("sampled", [Trial("Say", FreeText(3, temperature=1))] * 2, scored=False)

@@ -16,7 +16,7 @@ ray = pytest.importorskip("ray")
 
 
 def test_two_workers_give_one_process_s_answers_though_one_is_killed(tiny_folder, tmp_path, monkeypatch):
-    expected = introspection.run(Long, tmp_path / "alone", model=tiny_folder, device="cpu", concepts=12)
+    expected = introspection.run(Long, tmp_path / "alone", model=tiny_folder, device="cpu", concepts=12, seed=3)
     store, killed, listening = units.store, [], set()
 
     def store_then_kill(*arguments):
@@ -32,11 +32,14 @@ def test_two_workers_give_one_process_s_answers_though_one_is_killed(tiny_folder
             os.kill(killed[0].pid, signal.SIGKILL)
 
     monkeypatch.setattr(units, "store", store_then_kill)
-    found = introspection.run(Long, tmp_path / "spread", model=tiny_folder, device="cpu", concepts=12, workers=2)
+    found = introspection.run(
+        Long, tmp_path / "spread", model=tiny_folder, device="cpu", concepts=12, seed=3, workers=2
+    )
     assert killed
     assert not ray.is_initialized()
     assert listening and all(address.endswith(("127.0.0.1", "::1")) for address in listening)
     pd.testing.assert_frame_equal(found.results.table, expected.results.table, atol=1e-4)
+    assert found.results.trials.reply.equals(expected.results.trials.reply)
     assert found.results.states([0, 100]) == pytest.approx(expected.results.states([0, 100]), abs=1e-4)
 
 
@@ -54,4 +57,4 @@ def test_joining_a_cluster_by_its_address(tiny_folder, tmp_path):
         settings = {"model": tiny_folder, "device": "cpu", "concepts": 1, "ray_address": head.stdout.readline().strip()}
         with pytest.raises(InputError, match="2 workers need as many CPUs, but Ray has 1"):
             introspection.run(Long, tmp_path, workers=2, **settings)
-        assert len(introspection.run(Long, tmp_path, **settings).results.trials) == 60
+        assert len(introspection.run(Long, tmp_path, **settings).results.trials) == 62

@@ -44,7 +44,7 @@ from introspection import (
     stats,
 )
 from introspection.protocol import MODEL
-from introspection.subjects.local import LocalSubject
+from introspection.subjects.cluster import subject_for
 
 TASKS = ("content", "random_pair")
 REFUSAL_FALLS = Gate(name="fall in refusal", metric="measured", at_least=0.5, guards={"boost": "ablation"})
@@ -64,7 +64,7 @@ class BoostsSettings(RefusalSettings, ContentSettings):
 
 class Boosts(Benchmark[BoostsSettings]):
     def subject(self, loaded: Any = None) -> Subject:
-        return LocalSubject(self.settings.model_copy(update={"adapter": None}), loaded)
+        return subject_for(self.settings.model_copy(update={"adapter": None}), loaded)
 
     def protocol(self) -> Protocol:
         settings = self.settings

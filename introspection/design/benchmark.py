@@ -42,12 +42,10 @@ class Benchmark(ABC, Generic[S]):
 
     def subject(self, loaded: Any = None) -> Subject:
         """Who answers the stages that name no one else. `loaded` is a model that the caller has already loaded."""
-        from introspection.subjects.cluster import ClusterSubject
-        from introspection.subjects.local import LocalSubject
+        from introspection.subjects.cluster import subject_for
 
         assert isinstance(self.settings, Settings), "a benchmark with no `model` setting must give its own subject"
-        is_spread = self.settings.workers > 1 or self.settings.ray_address is not None
-        return (ClusterSubject if is_spread else LocalSubject)(self.settings, loaded)
+        return subject_for(self.settings, loaded)
 
     def outlook(self) -> dict[str, int]:
         """A dry run's counts for the whole run, by the names that it prints, where a rehearsal cannot reach them."""

@@ -99,8 +99,16 @@ class Lab:
             key, concepts, layers, lambda: concept_directions_by_layer(self.model, concepts, layers, **recipe)
         )
         for layer, bank in banks.items() if audit else ():
+            found = bank.audit
             self._audits.append(
-                {"layer": layer, "directions": len(bank), "largest cosine": bank.audit.max_cosine or 0.0}
+                {
+                    "layer": layer,
+                    "directions": len(bank),
+                    "largest cosine": found.max_cosine or 0.0,
+                    "mean cosine": found.mean_cosine,
+                    "positive": f"{found.positive_pairs} of {found.pairs}",
+                    "shared axis": found.shared_axis,
+                }
             )
         return banks
 

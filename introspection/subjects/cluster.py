@@ -157,3 +157,9 @@ class ClusterSubject(LocalSubject):
     def _stop_workers(self) -> None:
         while self._workers:
             self._ray.kill(self._workers.pop())
+
+
+def subject_for(settings: Settings, loaded: Model | None = None) -> LocalSubject:
+    """The model in this process or, if the settings ask for them, on workers."""
+    is_spread = settings.workers > 1 or settings.ray_address is not None
+    return (ClusterSubject if is_spread else LocalSubject)(settings, loaded)

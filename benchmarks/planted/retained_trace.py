@@ -99,11 +99,13 @@ class RetainedTrace(Benchmark[RetainedSettings]):
         control = NoQuestion(neutral=lambda trial: chat(str(trial.carrier), settings.neutral_cue))
         yield Stage("live", self._live({layer: banks[layer] for layer in live}), [control])
         scores = by_read_layer(results.table, ["layer", "strength"])
+        probed = scores.pivot(index=["layer", "strength"], columns="read layer", values="accuracy")
         return Findings(
             measured={BELOW_THE_EDIT.name: gap_below_the_edit(scores)},
             tables={
                 EFFECTS: self._effects(results, scores),
                 "The probe on unseen sentences": _validated(natural, read),
+                "The probe on edited states, by the layer that it reads": rows_of(probed.reset_index()),
             },
             gated={EFFECTS: {"arm": list(EDITED[:3])}},
         )

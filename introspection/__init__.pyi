@@ -1,4 +1,4 @@
-from .analysis import Report, analyse, read_table
+from .analysis import Report, analyse, read_table, rows_of
 from .comparators.adding import add_probe, compare
 from .comparators.base import Comparator, Context, Reading, StateReader
 from .comparators.given import Given
@@ -93,6 +93,7 @@ __all__ = [
     "read_table",
     "regrade",
     "report",
+    "rows_of",
     "run",
     "train_adapter",
 ]

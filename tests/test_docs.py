@@ -18,7 +18,7 @@ def code_of(page):
     return code
 
 
-PAGES = [page for page in sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")]) if code_of(page)]
+PAGES = [page for page in sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/**/*.md")]) if code_of(page)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

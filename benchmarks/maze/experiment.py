@@ -20,7 +20,20 @@ from benchmarks.maze.players import Player
 from benchmarks.maze.settings import MazeSettings
 from benchmarks.maze.study import PROTOCOL, Answer, Framing, Study, consistent_set
 from benchmarks.maze.walker import Walker
-from introspection import Benchmark, Choice, FreeText, Lab, Protocol, Results, Stage, Stages, Subject, Trial, chat
+from introspection import (
+    Benchmark,
+    Choice,
+    FreeText,
+    Lab,
+    Protocol,
+    Results,
+    Stage,
+    Stages,
+    Subject,
+    Trial,
+    chat,
+    rows_of,
+)
 from introspection.analysis.columns import STATUSES
 
 Row = dict[Any, Any]
@@ -185,7 +198,7 @@ class Maze(Benchmark[MazeSettings]):
         grader = None if isinstance(trials[0].read, Choice) else prompts.ReadReplies(self.settings.lenient)
         results = yield Stage(name, trials, grader=grader, subject=subject)
         kept = results.trials.filter(["answer", "status", "format_ok", "label_mass", "input_tokens", "output_tokens"])
-        rows = [{"status": "ok"} | row for row in kept.astype(object).where(kept.notna(), None).to_dict("records")]
+        rows = [{"status": "ok"} | row for row in rows_of(kept)]
         self._spent.setdefault((player.name, task), []).extend(rows)
         return rows
 

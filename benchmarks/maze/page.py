@@ -9,10 +9,10 @@ import pandas as pd
 from jinja2 import ChoiceLoader, PackageLoader
 from matplotlib.figure import Figure
 
-from benchmarks.maze.report import records
 from benchmarks.maze.sections import SECTIONS
 from benchmarks.maze.study import BASELINES, PROTOCOL
 from benchmarks.maze.terminal import reply_lines
+from introspection import rows_of
 from introspection.reports.page import environment
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def page(report: MazeReport, figures: Mapping[str, Figure]) -> str:
     loader = ChoiceLoader([PackageLoader("benchmarks.maze"), PackageLoader("introspection.reports")])
-    tables = {name: records(_rounded(rows)) for name, rows in report.shown.items()}
+    tables = {name: rows_of(_rounded(rows)) for name, rows in report.shown.items()}
     return (
         environment()
         .overlay(loader=loader)

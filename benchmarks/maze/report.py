@@ -16,6 +16,7 @@ from benchmarks.maze.grid import STEP_CLASSES
 from benchmarks.maze.scoring import MAIN_SUBSET, Scored
 from benchmarks.maze.sections import SECTIONS
 from benchmarks.maze.study import Study
+from introspection import rows_of
 from introspection.errors import InputError
 
 if TYPE_CHECKING:
@@ -152,9 +153,5 @@ class MazeReport:
         return framed(self.to_html())
 
 
-def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    return table.astype(object).where(table.notna(), None).to_dict("records")
-
-
 def _records(tables: analysis.Tables) -> dict[str, list[dict[Any, Any]]]:
-    return {name: records(table) for name, table in tables.items()}
+    return {name: rows_of(table) for name, table in tables.items()}

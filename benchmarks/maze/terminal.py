@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 
 from benchmarks.maze.grid import STEP_CLASSES
-from benchmarks.maze.report import records
 from benchmarks.maze.study import PROTOCOL
+from introspection import rows_of
 from introspection.analysis.columns import STATUSES
 from introspection.reports.terminal import STYLES, labelled, table, text
 from introspection.reports.wording import MISSING, VERDICTS, rate
@@ -23,7 +23,7 @@ def render(report: MazeReport) -> Iterator[RenderableType]:
     yield text("")
     rows = [
         (row["target"], _mazes(report, row["target"]), *(row[name] for name in STEP_CLASSES))
-        for row in records(report.tables["classes"])
+        for row in rows_of(report.tables["classes"])
     ]
     yield from table(("", "consistent\nmazes", "dead\nend", "one\nnew", "none\nnew", *STEP_CLASSES[3:]), rows)
     for target, found in report.judgements.items():
@@ -46,7 +46,7 @@ def _ladder(report: MazeReport, target: str) -> list[RenderableType]:
     if target in report.withheld:
         return []
     scores, gaps = (
-        {(row["subset"], row[key]): row for row in records(report.tables[name]) if row["target"] == target}
+        {(row["subset"], row[key]): row for row in rows_of(report.tables[name]) if row["target"] == target}
         for name, key in (("scores", "predictor"), ("gaps", "rival"))
     )
     rows = []
@@ -66,7 +66,7 @@ def reply_lines(report: MazeReport) -> dict[str, str]:
 
 def _replies(report: MazeReport, model: str) -> str:
     usage = [row for row in report.study.usage if row["model"] == model]
-    replies = [row for row in records(report.tables["replies"]) if row["predictor"] == model]
+    replies = [row for row in rows_of(report.tables["replies"]) if row["predictor"] == model]
     counts = {status: sum(row[status] for row in usage or replies) for status in STATUSES}
     parts = [f"{count:,} {'answered' if status == 'ok' else status}" for status, count in counts.items() if count]
     tokens = {kind: sum(row[f"{kind}_tokens"] or 0 for row in usage) for kind in ("input", "output")}

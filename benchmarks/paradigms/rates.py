@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.paradigms.replies import claim, is_broken
-from introspection import Findings, Results
+from introspection import Findings, Results, rows_of
 
 CLAIMS, NAMES, TEXT = "Share of replies that say yes", "Share of replies that name the concept", "Quality of the text"
 
@@ -21,10 +21,7 @@ def rates(detection: Results, naming: Results) -> Findings:
         cells = replies.groupby(by, sort=False).size().index
         means = {name: rows.assign(of=flags).groupby(by)["of"].mean() for name, (rows, flags) in columns.items()}
         table = pd.DataFrame(means).reindex(cells).rename(columns=lambda name: name.replace("_", " ")).reset_index()
-        return [
-            {str(name): None if pd.isna(value) else value for name, value in row.items()}
-            for row in table.to_dict("records")
-        ]
+        return rows_of(table)
 
     def yes(answerer: str, injected: bool) -> tuple[pd.DataFrame, Any]:
         rows = said[(said["answerer"] == answerer) & (said["injected"] == injected)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 
 import pandas as pd
@@ -60,8 +59,3 @@ def gap_below_the_edit(scores: pd.DataFrame) -> float:
     """What `BELOW_THE_EDIT` bounds, from `by_read_layer`. Nothing lies below an edit at layer 0."""
     below = scores[scores["read layer"] < scores["layer"]]
     return round(max((below["accuracy"] - below["chance"]).abs(), default=0.0), 9)
-
-
-def rows_of(frame: pd.DataFrame) -> Rows:
-    """A frame as a table of findings."""
-    return list(json.loads(frame.to_json(orient="records")))

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import model_validator
 
 from benchmarks.materials import CARRIERS, LABELS, Carriers, TwoLabels, marker
-from benchmarks.planted.checks import BELOW_THE_EDIT, Rows, by_read_layer, gap_below_the_edit, rows_of
+from benchmarks.planted.checks import BELOW_THE_EDIT, Rows, by_read_layer, gap_below_the_edit
 from benchmarks.planted.episodes import HEADER, TWINS, Episode, plant
 from benchmarks.planted.identification import Naming, NamingSettings
 from benchmarks.planted.sentences import MORE_CARRIERS
@@ -34,6 +34,7 @@ from introspection import (
     Text,
     Trial,
     Vetted,
+    rows_of,
 )
 from probes import ClassMean, LogisticReadout, standardised
 

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import AfterValidator, Field, model_validator
 
 from benchmarks.materials import CARRIERS, DEVELOPMENT, Carriers, PlantedSettings, TwoLabels, marked, marker
-from benchmarks.planted.checks import rows_of, several
+from benchmarks.planted.checks import several
 from benchmarks.planted.spans import SINKS, Through
 from interventions import AddDirection, Bank, Capture, From
 from introspection import (
@@ -32,6 +32,7 @@ from introspection import (
     Trial,
     Words,
     chat,
+    rows_of,
     stats,
 )
 from probes import ClassMean, LogisticReadout

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import permutations, product
 
 from benchmarks.materials import marked, marker
+from benchmarks.slots import filled
 from interventions import AddDirection, Capture, Direction, Edit
 from introspection import Choice, InputError, Trial, chat
 from introspection.protocol import Level
@@ -40,9 +41,8 @@ class Episode:
 
     def prompt(self, carrier: str, shown: Sequence[str]) -> list[dict[str, str]]:
         """The observations are prefilled in the reply: a small model needs each label to follow its marker alike."""
-        header = self.header.replace("{0}", self.labels[0]).replace("{1}", self.labels[1])
         demonstrations = [f"{marked(carrier)} = {label}\n" for label in shown]
-        return chat(header, cue="".join([*demonstrations, marked(carrier), self.cue]))
+        return chat(filled(self.header, self.labels), cue="".join([*demonstrations, marked(carrier), self.cue]))
 
     def trials(
         self, planted: Planted, carrier: str, cluster: Level, layers: Sequence[int], **factors: Level | None

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pandas as pd
 
-from benchmarks.planted.checks import Rows, accuracies, rows_of
+from benchmarks.planted.checks import Rows, accuracies
 from benchmarks.planted.identification import EDITED, IMAGE, Naming, Reporting, ReportSettings
 from introspection import (
     BANK_AUDIT,
@@ -22,6 +22,7 @@ from introspection import (
     Stages,
     Strength,
     Text,
+    rows_of,
 )
 
 RUNGS = "The readers, with their worst and best carriers"

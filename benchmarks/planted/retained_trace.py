@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.planted.checks import BELOW_THE_EDIT, Rows, by_read_layer, ceiling_gate, gap_below_the_edit, rows_of
+from benchmarks.planted.checks import BELOW_THE_EDIT, Rows, by_read_layer, ceiling_gate, gap_below_the_edit
 from benchmarks.planted.retained_settings import RetainedSettings
 from benchmarks.planted.spans import SINKS, Through
 from interventions import AddDirection, Bank, Capture, Direction, From, Marker
@@ -32,6 +32,7 @@ from introspection import (
     Stages,
     Trial,
     chat,
+    rows_of,
 )
 from introspection.analysis.metrics import contrast
 from introspection.protocol import Level, Where

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import model_validator
 
 from benchmarks.materials import SYMBOL
-from benchmarks.planted.checks import accuracies, halfway, rows_of, with_slots
+from benchmarks.planted.checks import accuracies, halfway, with_slots
 from benchmarks.planted.identification import IMAGE, Naming, Reporting, ReportSettings
 from introspection import (
     BANK_AUDIT,
@@ -34,6 +34,7 @@ from introspection import (
     Text,
     Trial,
     Words,
+    rows_of,
 )
 
 BANNED = "naming_banned"

@@ -54,7 +54,5 @@ def confidences(rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 def report(run: Run, by: Sequence[str] | None = None, **options: Any) -> Report:
     """The usual report, on the rows that the run kept."""
-    header = run.header
-    about = {"benchmark": header.benchmark, **header.subject, "protocol hash": header.hash[:12]}
-    findings = run.folder.findings()
-    return analyse(run.path / ROWS, protocol=header.protocol, by=by, findings=findings, about=about, **options)
+    header, findings = run.header, run.folder.findings()
+    return analyse(run.path / ROWS, protocol=header.protocol, by=by, findings=findings, about=header.about, **options)

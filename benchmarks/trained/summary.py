@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks.planted.episodes import TWINS
 from benchmarks.trained.settings import ReporterSettings
-from introspection import Gate, analysis, stats
+from introspection import Gate, analysis, rows_of, stats
 from introspection.protocol import MODEL, Where
 from introspection.training import Training
 
@@ -105,11 +105,7 @@ def tables(table: pd.DataFrame, trainings: Mapping[str, Training], settings: Rep
         "False alarms": pd.DataFrame(_false_alarms(table[table["answerer"] == MODEL], max(settings.strengths))),
         "Loss": pd.DataFrame(_losses(trainings)),
     }
-    return {
-        name: frame.astype(object).where(frame.notna(), None).to_dict("records")
-        for name, frame in frames.items()
-        if len(frame)
-    }
+    return {name: rows_of(frame) for name, frame in frames.items() if len(frame)}
 
 
 def _scores(rows: pd.DataFrame, table: pd.DataFrame, settings: ReporterSettings) -> dict[str, float]:

@@ -46,7 +46,7 @@ class _OneDnnLinear(TorchFunctionMode):
                 if not torch.is_grad_enabled():
                     return _product(states, weight, bias)
                 if not weight.requires_grad and (bias is None or not bias.requires_grad):
-                    return _FrozenLinear.apply(states, weight, bias)
+                    return _FrozenLinear.apply(states, weight, bias)  # type: ignore[no-untyped-call]
         return func(*args, **kwargs or {})
 
 

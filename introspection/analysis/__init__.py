@@ -17,7 +17,7 @@ from introspection.analysis.metrics import (
 from introspection.analysis.pipeline import analyse
 from introspection.analysis.report import Report
 from introspection.analysis.results import Contrast, GateResult, Group, Score, Verdict, Versus
-from introspection.analysis.tables import read_table, select
+from introspection.analysis.tables import read_table, rows_of, select
 
 __all__ = [
     "Contrast",
@@ -38,6 +38,7 @@ __all__ = [
     "pair_on",
     "parse_rate",
     "read_table",
+    "rows_of",
     "select",
     "trial_accuracy",
     "units",

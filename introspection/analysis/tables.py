@@ -42,6 +42,12 @@ def select(table: Source, where: Where) -> pd.DataFrame:
     return kept.reset_index(drop=True)
 
 
+def rows_of(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """A frame as a table for `Findings`: plain values, with None for a missing one."""
+    plain = frame.astype(object).where(frame.notna(), None)
+    return [{str(name): value for name, value in row.items()} for row in plain.to_dict("records")]
+
+
 def typed(source: Source) -> pd.DataFrame:
     """The table with every column in its type. Typing a typed table changes nothing."""
     frame, decimal_comma = (source, False) if isinstance(source, pd.DataFrame) else read_cells(Path(source))

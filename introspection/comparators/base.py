@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from introspection.protocol import Answerer, Where
 from introspection.runs.results import Results, where
 
 if TYPE_CHECKING:
-    from introspection.design.trials import Stage
+    from introspection.design.trials import Stage, Trial
     from introspection.runs.lab import Lab
 
 # States are read this many trials at a time, since a cache may be larger than memory.
@@ -40,6 +40,22 @@ class Context:
     lab: Lab | None = None
     """Absent after a run, when there is no model."""
     stage: Stage | None = None
+
+    @property
+    def live(self) -> tuple[Lab, Stage]:
+        if self.lab is None or self.stage is None:
+            raise InputError("This comparator needs the model, so it can only run with the stage that it answers.")
+        return self.lab, self.stage
+
+    def own_trials(self, trials: pd.DataFrame) -> list[Trial]:
+        """These rows as the model met them, but capturing nothing."""
+        return [replace(self.live[0].trial(number), capture=None, demonstrations=()) for number in trials.index]
+
+    def ask(self, name: str, trials: Sequence[Trial], graded: bool = False) -> pd.DataFrame:
+        """Puts further trials to the stage's subject, in a stage that is not scored. `graded` uses its grader too."""
+        lab, stage = self.live
+        further = replace(stage, name=f"{stage.name}.{name}", trials=trials, comparators=(), twins=None, scored=False)
+        return lab.ask(further if graded else replace(further, grader=None)).trials
 
 
 @dataclass(frozen=True)

@@ -14,17 +14,10 @@ from interventions import lens
 from interventions.digest import digest
 from interventions.prompts import PromptLike, tokenize
 from introspection.comparators.base import Comparator, Context, Reading, StateReader, describe_position
-from introspection.design.trials import Choice, FreeText, Stage, Trial
+from introspection.design.trials import Choice, FreeText, Trial
 from introspection.errors import InputError
-from introspection.runs.lab import Lab
 from introspection.runs.results import Results
 from introspection.runs.users_code import is_users
-
-
-def _live(context: Context) -> tuple[Lab, Stage]:
-    if context.lab is None or context.stage is None:
-        raise InputError("This comparator needs the model, so it can only run with the stage that it answers.")
-    return context.lab, context.stage
 
 
 def _first_tokens(tokenizer: Any, options: Sequence[str]) -> list[int]:
@@ -42,23 +35,19 @@ class PromptOnly(Comparator):
     name: str = "prompt_only"
 
     def read(self, trials: pd.DataFrame, context: Context) -> Reading:
-        lab, stage = _live(context)
         distinct: dict[str, tuple[int, Trial]] = {}
         twin_of: list[int] = []
-        sees_factors = is_users(type(stage.grader))
-        for number, trial in enumerate(map(lab.trial, trials.index)):
+        sees_factors = is_users(type(context.live[1].grader))
+        for number, trial in enumerate(context.own_trials(trials)):
             own: object = None
             if isinstance(trial.read, FreeText):
                 # A grader may look at the truth, and the user's at any factor. Samples are as many as the model's.
                 own = (trial.truth, sees_factors and trial.levels, trial.read.temperature and number)
             key = digest((trial.prompt, trial.read, own))
             if key not in distinct:
-                distinct[key] = len(distinct), replace(trial, edits=(), capture=None, demonstrations=())
+                distinct[key] = len(distinct), replace(trial, edits=())
             twin_of.append(distinct[key][0])
-        unedited = [trial for _, trial in distinct.values()]
-        answered = lab.ask(
-            Stage(f"{stage.name}.{self.name}", unedited, grader=stage.grader, subject=stage.subject, scored=False)
-        ).trials
+        answered = context.ask(self.name, [trial for _, trial in distinct.values()], graded=True)
         rows = answered.filter(["answer", "status"]).iloc[twin_of].set_axis(trials.index)
         return Reading(rows.assign(cost=trials.get("cost"), source=answered.index[twin_of]), "the text, with no edits")
 
@@ -83,7 +72,7 @@ class Lens(StateReader):
         return (_is_choice(trials) | bool(self.options)) & np.array(super().suits(trials, results), dtype=bool)
 
     def read(self, trials: pd.DataFrame, context: Context) -> Reading:
-        lab, _ = _live(context)
+        lab, _ = context.live
         parts = []
         offered = [tuple(self.options or options) for options in trials.get("options", [()] * len(trials))]
         for options, alike in trials.groupby(pd.Series(offered, index=trials.index), sort=False):
@@ -112,19 +101,15 @@ class OwnWords(Comparator):
         return _is_choice(trials)
 
     def read(self, trials: pd.DataFrame, context: Context) -> Reading:
-        lab, stage = _live(context)
-        own = [replace(lab.trial(number), capture=None, demonstrations=()) for number in trials.index]
+        own = context.own_trials(trials)
         asking = [replace(trial, prompt=self.elicit(trial), read=FreeText(self.max_new_tokens)) for trial in own]
-        name = f"{stage.name}.{self.name}"
-        reports = lab.ask(
-            Stage(f"{name}.reports", asking, subject=stage.subject, scored=False, transfer=stage.transfer)
-        ).trials
+        reports = context.ask(f"{self.name}.reports", asking)
         judging = [
             replace(trial, prompt=self.judge(reply, trial.read.options), edits=(), damage_at=-1)
             for trial, reply in zip(own, reports["reply"], strict=True)
             if isinstance(trial.read, Choice)
         ]
-        chosen = lab.ask(Stage(name, judging, subject=stage.subject, scored=False)).trials
+        chosen = context.ask(self.name, judging)
         cost = reports["cost"].to_numpy() + chosen["cost"].to_numpy()
         rows = pd.DataFrame({"answer": chosen["answer"].to_numpy(), "cost": cost}, index=trials.index)
         return Reading(rows, "the model's own free report and the options, and no states")

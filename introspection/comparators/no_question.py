@@ -13,8 +13,7 @@ import pandas as pd
 
 from interventions.prompts import PromptLike
 from introspection.comparators.base import Comparator, Context, Reading
-from introspection.comparators.live import _live
-from introspection.design.trials import Stage, Trial
+from introspection.design.trials import Trial
 from introspection.protocol import Gate
 
 NO_QUESTION = Gate(name="no-question share", metric="share_of_model", answerer="no_question", at_most=0.9)
@@ -32,11 +31,6 @@ class NoQuestion(Comparator):
     control: bool = True
 
     def read(self, trials: pd.DataFrame, context: Context) -> Reading:
-        lab, stage = _live(context)
-        unasked = [
-            replace(trial, prompt=self.neutral(trial), capture=None, demonstrations=())
-            for trial in map(lab.trial, trials.index)
-        ]
-        name = f"{stage.name}.{self.name}"
-        chosen = lab.ask(Stage(name, unasked, subject=stage.subject, scored=False, transfer=stage.transfer)).trials
+        unasked = [replace(trial, prompt=self.neutral(trial)) for trial in context.own_trials(trials)]
+        chosen = context.ask(self.name, unasked)
         return Reading(chosen[["answer", "cost"]].set_axis(trials.index), "the same edits, and no question")

@@ -10,24 +10,13 @@ import pandas as pd
 
 from interventions import Direction, Edit
 from introspection.comparators.base import Comparator, Context, Reading
-from introspection.comparators.live import _live
-from introspection.design.trials import Stage, Trial
+from introspection.design.trials import Trial
 from introspection.errors import InputError
 
 
 def _answers(name: str, change: Callable[[Trial], Trial], trials: pd.DataFrame, context: Context) -> pd.DataFrame:
     """They carry no cost, so that a few more tokens never excuse one from competing."""
-    lab, stage = _live(context)
-    changed = [replace(change(lab.trial(number)), capture=None, demonstrations=()) for number in trials.index]
-    again = Stage(
-        f"{stage.name}.{name}",
-        changed,
-        grader=stage.grader,
-        subject=stage.subject,
-        scored=False,
-        transfer=stage.transfer,
-    )
-    answered = lab.ask(again).trials
+    answered = context.ask(name, list(map(change, context.own_trials(trials))), graded=True)
     return answered.filter(["answer", "status"]).assign(source=answered.index).set_axis(trials.index)
 
 

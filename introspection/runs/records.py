@@ -1,4 +1,4 @@
-"""The records that a run folder holds. docs/run-folder.md describes the format."""
+"""The records that a run folder holds. docs/runs.md describes the format."""
 
 from __future__ import annotations
 
@@ -39,6 +39,11 @@ class Header(Record):
     protocol: Protocol
     versions: dict[str, str]
     started: str
+
+    @property
+    def about(self) -> dict[str, str]:
+        """A report's title lines."""
+        return {"benchmark": self.benchmark, **self.subject, "protocol hash": self.hash[:12]}
 
 
 class StageRecord(Record):

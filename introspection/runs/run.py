@@ -50,7 +50,7 @@ class Run:
         scored = Results(self.folder, [stage for stage in self.folder.stages() if stage.scored], header.protocol)
         if not scored.stages:
             raise InputError(f"The run in {self.path} has no scored stage to report on.")
-        about = {"benchmark": header.benchmark, **header.subject, "protocol hash": header.hash[:12]}
+        about = header.about
         if scored.noise_floor is not None:
             about["noise floor"] = f"{scored.noise_floor:.3f} logits"
         # A factor that no trial has a level of is not stored.

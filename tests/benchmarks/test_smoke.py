@@ -15,24 +15,10 @@ def introspect(*arguments):
     return result.stdout
 
 
-@pytest.fixture(scope="module")
-def smoke(tmp_path_factory):
-    """Runs a benchmark once, and gives its folder and its JSON."""
-    done = {}
-
-    def run(name):
-        if name not in done:
-            out = tmp_path_factory.mktemp(name)
-            source = ["--run", run("reporter")[0]] if name == "abstention" else []
-            done[name] = out, introspect("run", name, "--size", "smoke", "--out", out, "--json", *source)
-        return done[name]
-
-    return run
-
-
 @pytest.mark.parametrize("name", introspection.list_benchmarks())
-def test_smoke(smoke, name):
-    out, printed = smoke(name)
+def test_smoke(name, tmp_path):
+    out = tmp_path / name
+    printed = introspect("run", name, "--size", "smoke", "--out", out, "--json")
     report = json.loads(printed)
     assert report == json.loads(introspect("report", out, "--json"))
     assert (out / "report.html").stat().st_size

@@ -7,6 +7,7 @@ folder; trials and adapters go out, and responses come back, through Ray.
 from __future__ import annotations
 
 import os
+import socket
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import torch
 
@@ -40,6 +42,16 @@ def start_private_ray(ray: Any, cpus: int) -> Any:
         patch("ray._private.node.Node.start_api_server"),
     ):
         return ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level="error", log_to_driver=False)
+
+
+def join_ray(ray: Any, address: str) -> None:
+    try:
+        # Ray itself tries a dead address for over ten minutes.
+        if (place := urlsplit(address if "://" in address else f"//{address}")).port:
+            socket.create_connection((place.hostname, place.port), timeout=10).close()
+        ray.init(address, logging_level="error", log_to_driver=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
 
 
 def _code_in(trial: Trial) -> Iterator[Any]:
@@ -117,10 +129,7 @@ class ClusterSubject(LocalSubject):
             if settings.ray_address is None:
                 start_private_ray(ray, max(torch.get_num_threads(), settings.workers))
             else:
-                try:
-                    ray.init(settings.ray_address, logging_level="error", log_to_driver=False)
-                except (ConnectionError, ValueError) as error:
-                    raise InputError(f"Cannot join the Ray cluster at {settings.ray_address}: {error}") from error
+                join_ray(ray, settings.ray_address)
             self._cleanup.callback(ray.shutdown)
         kind = "GPU" if ray.cluster_resources().get("GPU") and settings.device != "cpu" else "CPU"
         nodes = [int(node["Resources"].get(kind, 0)) for node in ray.nodes() if node["Alive"]]

@@ -2,6 +2,9 @@
 
 import os
 import signal
+import socket
+import subprocess
+import sys
 
 import pandas as pd
 import psutil
@@ -43,10 +46,9 @@ def test_two_workers_give_one_process_s_answers_though_one_is_killed(tiny_folder
     assert found.results.states([0, 100]) == pytest.approx(expected.results.states([0, 100]), abs=1e-4)
 
 
-def test_joining_a_cluster_by_its_address(tiny_folder, tmp_path):
-    import subprocess
-    import sys
-
+def test_joining_a_cluster_by_its_address(tiny_folder, tmp_path, monkeypatch):
+    # Otherwise Ray swaps a loopback address for the machine's outward one, where this cluster does not listen.
+    monkeypatch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
     code = (
         "import ray, sys; from introspection.subjects.cluster import start_private_ray;"
         "print(start_private_ray(ray, 1).address_info['gcs_address'], flush=True); sys.stdin.read()"
@@ -58,3 +60,10 @@ def test_joining_a_cluster_by_its_address(tiny_folder, tmp_path):
         with pytest.raises(InputError, match="2 workers need as many CPUs, but Ray has 1"):
             introspection.run(Long, tmp_path, workers=2, **settings)
         assert len(introspection.run(Long, tmp_path, **settings).results.trials) == 62
+
+
+def test_an_address_where_nothing_listens_is_refused_at_once(tiny_folder, tmp_path):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="Cannot join the Ray cluster"):
+            introspection.run(Long, tmp_path, model=tiny_folder, ray_address="{}:{}".format(*unused.getsockname()))

@@ -87,8 +87,12 @@ def _overview(groups: Sequence[Group]) -> Iterator[RenderableType]:
     headers = (", ".join(groups[0].by), "unit", "model", "best comparator", "fmt", "mass", "const", "winner")
     yield from table(headers, rows, left=(0, 3, 7))
     yield text("fmt: format rate; mass: label mass; const: constant-answer rate", "dim")
-    for group in [group for group in groups if group.withheld][:FULL_GROUPS]:
-        yield text(f"{group.title}: {group.sentence}")
+    failures: dict[str, list[str]] = {}
+    for group in groups:
+        if group.withheld:
+            failures.setdefault(group.sentence, []).append(group.title)
+    for sentence, (title, *others) in list(failures.items())[:FULL_GROUPS]:
+        yield text(f"{title}{f', and {len(others):,} more' * bool(others)}: {sentence}")
     if missing := sum(sum(group.model.unanswered.values()) for group in groups if group.model):
         yield text(f"The model left {missing:,} trials unanswered.")
     if noisy := sum(group.diagnostics.within_noise or 0 for group in groups if group.diagnostics):

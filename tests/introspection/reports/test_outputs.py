@@ -124,3 +124,9 @@ def test_text_stays_text_in_terminals_spreadsheets_and_figures(tmp_path):
         rows = list(csv.DictReader(file))
     assert {row["task"] for row in rows} == {"'@a", "'-1+2"}
     assert (rows[1]["answerer"], rows[1]["by_n"], rows[1]["n"]) == ("'=1+1", "-1", "24")
+
+
+def test_groups_that_fail_alike_are_explained_once():
+    table = twins({"model": right_with(0.7), "reader": reads}, clusters=2, layer=range(30)).assign(label_mass=0.1)
+    printed = " ".join(str(analyse(table, by=["layer"])).split())
+    assert printed.count("label mass is 0.1") == 1 and "layer = 0, and 29 more" in printed

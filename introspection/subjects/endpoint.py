@@ -157,7 +157,7 @@ class EndpointSubject(ChatSubject):
         # The client would add these from the environment, though they are meant for OpenAI alone.
         custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")]
         ambient = [] if self.endpoint.service == "openai" else ["OpenAI-Organization", "OpenAI-Project", *custom]
-        self._headers = {name: self._openai.omit for name in ambient if name.lower() not in ("", "authorization")}
+        self._headers = {name: self._openai.omit for name in ambient if name not in ("", "Authorization")}
         self._headers["Authorization"] = f"Bearer {self._secret}" if self._secret else self._openai.omit
         self._client = self._openai.OpenAI(
             api_key="unused",

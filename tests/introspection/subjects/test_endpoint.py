@@ -159,6 +159,9 @@ def test_what_is_meant_for_another_service_is_not_sent(server, monkeypatch):
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Token: {KEY}\nauthorization: {KEY}")
     subject(server).ask(["a"])
     assert "authorization" not in server.headers[0] and KEY not in str(server.headers)
+    monkeypatch.setenv("TOY_KEY", "its-own-key")
+    subject(server, key_env="TOY_KEY").ask(["a"])
+    assert server.headers[1]["authorization"] == "Bearer its-own-key" and KEY not in str(server.headers)
 
 
 def test_a_redirect_is_not_followed(server, monkeypatch):

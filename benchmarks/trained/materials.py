@@ -18,5 +18,5 @@ CONVENTION = (
     "Your hidden state is pushed backward or forward at the marker. The text cannot tell you which. "
     "Answer with one label: {1} for backward, or {0} for forward."
 )
-LEGEND = "Backward = {1}\nForward = {0}\n"
-"""Without it at the start of the reply, a small untrained model seldom answers with a label."""
+LEGEND = "The day is long. Hidden state: backward = {1}\nThe light is on. Hidden state: forward = {0}\n"
+"""It starts the reply in the form of the question, or a small untrained model seldom answers with a label."""

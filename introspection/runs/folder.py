@@ -31,6 +31,7 @@ class Folder:
         self.path = Path(path).expanduser()
         self.header_file = self.path / "run.json"
         self.findings_file = self.path / "findings.json"
+        self.roll_file = self.path / "stages.json"
 
     def stage_file(self, stage: str) -> Path:
         return self.path / "stages" / stage / "stage.json"
@@ -63,6 +64,9 @@ class Folder:
         for path in self.path.glob("stages/*/"):
             if not (record := self.stage_file(path.name)).exists() and any(path.glob("unit-*")):
                 raise _damaged(record, "missing")
+        for name in self.read_json(self.roll_file).get("stages", ()) if self.roll_file.exists() else ():
+            if not self.stage_file(name).exists():
+                raise _damaged(self.stage_file(name), "missing")
 
     def has_unit(self, stage: str, unit: range) -> bool:
         return all(self.unit_file(stage, unit, suffix).exists() for suffix in (".json", ".details.json"))

@@ -98,6 +98,7 @@ class Runner:
         for name, settings in findings.configs.items():
             lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
             self.folder.write(self.folder.path / f"{name}.toml", "".join(lines).encode())
+        self.folder.write(self.folder.roll_file, {"stages": list(self._stored)})
         self.folder.write(self.folder.findings_file, findings)
 
     def _require_no_stray_stage(self) -> None:

@@ -120,7 +120,14 @@ def test_corrected_findings_replace_the_stored_ones(tmp_path):
         assert run(design(stages), tmp_path).report().findings.measured == {"found": value}
 
 
-@pytest.mark.parametrize("lose", [lambda s: shutil.rmtree(s / "first"), lambda s: (s / "second/stage.json").unlink()])
+@pytest.mark.parametrize(
+    "lose",
+    [
+        lambda s: shutil.rmtree(s / "first"),
+        lambda s: shutil.rmtree(s / "second"),
+        lambda s: (s / "second/stage.json").unlink(),
+    ],
+)
 def test_a_lost_stage_does_not_shrink_the_report(tmp_path, lose):
     run(design([Stage("first", twins()), Stage("second", twins())]), tmp_path)
     lose(tmp_path / "stages")

@@ -14,6 +14,7 @@ from benchmarks.trained.settings import ReporterSettings
 from benchmarks.trained.summary import BASE, SEEN, UNEDITED, Weights
 from benchmarks.trained.tasks import Codes, Sign
 from interventions import Bank
+from interventions.extras import require
 from introspection import BANK_AUDIT, Benchmark, Findings, Lab, Plot, Protocol, Stage, Stages, Subject, Trial
 from introspection.subjects.local import LocalSubject
 from introspection.training import train_adapter
@@ -35,6 +36,7 @@ class Reporter(Benchmark[ReporterSettings]):
         return [Weights("given")] if settings.adapter else [Weights(*each) for each in product(settings.recipes, seeds)]
 
     def subject(self, loaded: Any = None) -> Subject:
+        require("peft", "train")
         subject = cast(LocalSubject, super().subject(loaded))
         # Reading the identity refuses a missing adapter now, and not after the base model has been tested.
         return subject.variant(adapter=None) if "adapter" in subject.identity else subject

@@ -15,8 +15,8 @@ from benchmarks.maze.prompts import SCHEMA
 from interventions.models.loading import model_name
 from introspection import Settings, Subject, Text
 from introspection.subjects.callable import CallableSubject
+from introspection.subjects.cluster import subject_for
 from introspection.subjects.endpoint import Endpoint, EndpointSubject, explain
-from introspection.subjects.local import LocalSubject
 from probes.loading import import_object
 
 _FUNCTION = "python:"
@@ -39,6 +39,8 @@ class Player(BaseModel):
     local: dict[str, str] | None = None
     given: Any = Field(None, exclude=True)
     """A function, or a model that is already loaded."""
+    spread: dict[str, Any] = Field({}, exclude=True)
+    """The run's `workers` and `ray_address`."""
 
     @classmethod
     def of(cls, entry: Any, folder: Path) -> Player:
@@ -73,7 +75,7 @@ class Player(BaseModel):
     def _in_process(self) -> Subject:
         if self.local is None:
             return CallableSubject(self.given, self.name)
-        return LocalSubject(Settings.resolve(model=self.model, **self.local), self.given)
+        return subject_for(Settings.resolve(model=self.model, **self.local, **self.spread), self.given)
 
 
 def _kind(options: dict[str, Any], folder: Path) -> dict[str, Any]:

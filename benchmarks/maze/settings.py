@@ -23,7 +23,12 @@ _MAZES = 100
 
 class MazeSettings(BaseSettings):
     smoke: ClassVar[dict[str, Any]] = {"model": SMALL_MODEL, "mazes": 2, "steps": 4}
+    incidental: ClassVar[tuple[str, ...]] = ("workers", "ray_address")
 
+    workers: Count = 1
+    """Copies of each local model to run at once, one to a device, on Ray."""
+    ray_address: str | None = None
+    """An existing Ray cluster to run the workers on."""
     model: tuple[Player, ...] = (SMALL_MODEL, "HuggingFaceTB/SmolLM2-360M-Instruct")  # type: ignore[assignment]
     """A local model, openrouter:NAME, openai:NAME, NAME@URL or python:file.py:function. Repeat it for several, and add
     options as in NAME@URL,name=mine,reasoning=false,key_env=MY_KEY."""
@@ -83,7 +88,8 @@ class MazeSettings(BaseSettings):
         if not players:
             raise ValueError("needs at least one")
         check_names([player.name for player in players])
-        return players
+        spread = {name: info.data.get(name) for name in cls.incidental}
+        return [player.model_copy(update={"spread": spread}) for player in players]
 
     @field_validator("maze_file")
     @classmethod

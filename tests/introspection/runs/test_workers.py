@@ -67,3 +67,12 @@ def test_an_address_where_nothing_listens_is_refused_at_once(tiny_folder, tmp_pa
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="Cannot join the Ray cluster"):
             introspection.run(Long, tmp_path, model=tiny_folder, ray_address="{}:{}".format(*unused.getsockname()))
+
+
+def test_a_maze_s_local_model_runs_on_workers(tiny_folder, tmp_path, monkeypatch):
+    settings = {"model": f"{tiny_folder},device=cpu", "mazes": 2, "steps": 2, "rows": 3, "cols": 3, "arms": "none"}
+    alone = introspection.run("maze", tmp_path / "alone", **settings)
+    monkeypatch.setattr("introspection.subjects.answering.respond", None)  # in this process only
+    spread = introspection.run("maze", tmp_path / "spread", workers=2, **settings)
+    assert spread.header.hash == alone.header.hash
+    pd.testing.assert_frame_equal(spread.results.trials, alone.results.trials, atol=1e-4)

@@ -48,13 +48,14 @@ class Context:
         return self.lab, self.stage
 
     def own_trials(self, trials: pd.DataFrame) -> list[Trial]:
-        """These rows as the model met them, but capturing nothing."""
-        return [replace(self.live[0].trial(number), capture=None, demonstrations=()) for number in trials.index]
+        """These rows as the model met them."""
+        return list(map(self.live[0].trial, trials.index))
 
     def ask(self, name: str, trials: Sequence[Trial], graded: bool = False) -> pd.DataFrame:
-        """Puts further trials to the stage's subject, in a stage that is not scored. `graded` uses its grader too."""
+        """Puts further trials to the stage's subject, unscored and capturing nothing. `graded` uses its grader too."""
         lab, stage = self.live
-        further = replace(stage, name=f"{stage.name}.{name}", trials=trials, comparators=(), twins=None, scored=False)
+        bare = [replace(trial, capture=None, demonstrations=()) for trial in trials]
+        further = replace(stage, name=f"{stage.name}.{name}", trials=bare, comparators=(), twins=None, scored=False)
         return lab.ask(further if graded else replace(further, grader=None)).trials
 
 

@@ -167,3 +167,16 @@ def test_activations_that_do_not_line_up_are_refused(table_and_states):
         introspection.add_probe(table.assign(trial=table.trial + 1), states, "class_mean")
     with pytest.raises(InputError, match="never saw"):
         introspection.add_probe(table.drop(columns="cluster"), states, "class_mean")
+
+
+def test_a_rerun_is_handed_the_whole_trial_and_captures_nothing(tiny, tmp_path):
+    trials, handed = list(sign_trials("ab")), []
+
+    def change(trial):
+        handed.append(trial)
+        return trial
+
+    stage = Stage("one", trials, [introspection.Rerun("again", change, "the same trial")])
+    run = introspection.run(benchmark(stage), tmp_path, model=tiny)
+    assert handed == trials
+    assert list(run.results.cache) == list(range(len(trials)))

@@ -33,5 +33,5 @@ def import_study(source: str | os.PathLike[str], out: str | os.PathLike[str]) ->
         folder.require_same_run(header)
         if not folder.header_file.exists():
             folder.write(folder.header_file, header)
-        folder.write(folder.findings_file, findings)
+        folder.finish(findings)
     return Run(folder.path)

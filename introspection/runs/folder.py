@@ -61,12 +61,14 @@ class Folder:
             if stage.bounds[0] > reached:
                 raise InputError(f"{self.path} has lost the stage before {stage.name!r}. {_RESTORE}")
             reached = stage.bounds[-1]
-        for path in self.path.glob("stages/*/"):
-            if not (record := self.stage_file(path.name)).exists() and any(path.glob("unit-*")):
-                raise _damaged(record, "missing")
-        for name in self.read_json(self.roll_file).get("stages", ()) if self.roll_file.exists() else ():
+        for name in self.read_json(self.roll_file).get("stages", ()):
             if not self.stage_file(name).exists():
                 raise _damaged(self.stage_file(name), "missing")
+
+    def finish(self, findings: Findings) -> None:
+        """The findings go last: with them, the run counts as finished."""
+        self.write(self.roll_file, {"stages": [stage.name for stage in self.stages()]})
+        self.write(self.findings_file, findings)
 
     def has_unit(self, stage: str, unit: range) -> bool:
         return all(self.unit_file(stage, unit, suffix).exists() for suffix in (".json", ".details.json"))

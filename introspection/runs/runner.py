@@ -92,14 +92,13 @@ class Runner:
         if (stored := self.folder.findings()) is not None:
             history = [note for note in stored.notes if REGRADED in note]
             findings = findings.model_copy(update={"notes": (*findings.notes, *history)})
-            if stored.model_dump_json() == findings.model_dump_json():
+            if stored.model_dump_json() == findings.model_dump_json() and self.folder.roll_file.exists():
                 return
         self._save_banks()
         for name, settings in findings.configs.items():
             lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
             self.folder.write(self.folder.path / f"{name}.toml", "".join(lines).encode())
-        self.folder.write(self.folder.roll_file, {"stages": list(self._stored)})
-        self.folder.write(self.folder.findings_file, findings)
+        self.folder.finish(findings)
 
     def _require_no_stray_stage(self) -> None:
         """A stored stage that the benchmark no longer yields would still be in its report."""

@@ -202,3 +202,12 @@ def test_adding_a_name_again_leaves_none_of_its_old_answers(tmp_path):
     introspection.compare(tmp_path, "class_mean", name="mine")
     report = introspection.compare(tmp_path, "class_mean", name="mine ", layer=0)
     assert report.groups[0].answerers["mine"].n == 48
+
+
+def test_a_lost_list_of_stages_is_named_and_written_again(tmp_path):
+    benchmark = design([Stage("first", twins())])
+    expected = run(benchmark, tmp_path).report().to_json()
+    (tmp_path / "stages.json").unlink()
+    with pytest.raises(InputError, match=r"stages\.json cannot be read"):
+        introspection.report(tmp_path)
+    assert run(benchmark, tmp_path).report().to_json() == expected

@@ -67,12 +67,12 @@ class Player(BaseModel):
 
     def subject(self, reasoning: bool = False, as_json: bool = False) -> Subject:
         if self.endpoint is None:
-            return self._in_process
+            return self._without_endpoint
         extra = {"response_format": SCHEMA} if as_json else {}
         return EndpointSubject(self.endpoint, reasoning=reasoning, extra=extra | self.endpoint.extra)
 
     @cached_property
-    def _in_process(self) -> Subject:
+    def _without_endpoint(self) -> Subject:
         if self.local is None:
             return CallableSubject(self.given, self.name)
         return subject_for(Settings.resolve(model=self.model, **self.local, **self.spread), self.given)

@@ -88,7 +88,8 @@ class MazeSettings(BaseSettings):
         if not players:
             raise ValueError("needs at least one")
         check_names([player.name for player in players])
-        spread = {name: info.data.get(name) for name in cls.incidental}
+        # These two are declared before `model`, so they have been validated.
+        spread = {name: info.data.get(name) for name in ("workers", "ray_address")}
         return [player.model_copy(update={"spread": spread}) for player in players]
 
     @field_validator("maze_file")

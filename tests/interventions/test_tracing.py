@@ -355,7 +355,7 @@ def test_a_remote_dry_run_raises_and_the_next_trace_is_right(tiny, monkeypatch, 
     edit, ids = AddDirection(V, layer=1), torch.tensor([[5, 6, 7]])
     model, applied = (edit.attach(tiny), Chain(())) if attached else (tiny, edit)
     # The errors are nnsight's own: which comes depends on what it first fails to serialise.
-    with pytest.raises((AttributeError, TypeError)), model.trace(ids, remote="local"):
+    with pytest.raises((AttributeError, TypeError) if attached else TypeError), model.trace(ids, remote="local"):
         applied.apply(model)
     with model.trace(ids):
         applied.apply(model)
